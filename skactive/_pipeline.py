@@ -9,8 +9,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skactive._learner import ActiveLearner
+from skactive._locks import locked
+from skactive._models.inputs import arranged, check_texts
 from skactive._models.steps import is_supervised, safe_for, transform, transformers
-from skactive._pool import Blocks, Offer, Pool, as_pool, as_rows, concat, n_rows
+from skactive._pool import Blocks, Offer, Pool, as_pool, as_rows, check_same_order, concat, n_rows
+from skactive._pool.rejected import enough_to_fit, rejected_inputs_named
 from skactive._typing import FloatArray, Rows
 
 _DASK_SAMPLE = 10_000
@@ -48,6 +51,7 @@ class ActivePipeline(Pipeline):
     (15, 20)
     """
 
+    @locked
     def query(self, X_pool: Rows, n: int | None = None, **arguments: Any) -> Any:
         """Transform the pool, and call :meth:`ActiveLearner.query`."""
         steps, pool = self._through_steps(X_pool)
@@ -59,6 +63,7 @@ class ActivePipeline(Pipeline):
         """Transform the pool, and call :meth:`ActiveLearner.score_pool`."""
         return self._learner.score_pool(self._through_steps(X_pool)[1])
 
+    @locked
     def teach(self, X: Rows, y: Any, **params: Any) -> Self:
         """Transform the rows, and call :meth:`ActiveLearner.teach`."""
         steps, rows = self._through_steps(X, y)
@@ -84,6 +89,8 @@ class ActivePipeline(Pipeline):
         learner, steps, X = self._learner, list(self.steps), (as_pool if y is None else as_rows)(X)
         if not n_rows(X):
             return steps, X
+        check_texts(self, X, "X")
+        check_same_order(y, "y", X)
         pending = [] if hasattr(learner, "y_") else transformers(self)
         for index, (name, step) in enumerate(steps):
             if any(step is other for other in pending) and not _is_fitted(step):
@@ -93,13 +100,20 @@ class ActivePipeline(Pipeline):
                         "the learner: ActiveLearner(make_pipeline(step, model))."
                     )
                 before = transformers(Pipeline(steps[: index + 1]))
-                rows = safe_for(step, transform(before, _to_fit_on(X)))
-                steps[index] = name, clone(step).fit(rows, y)
+                with rejected_inputs_named(partial(_trial_fit, before, step), X):
+                    rows = safe_for(step, transform(before, _to_fit_on(X)))
+                    steps[index] = name, clone(step).fit(rows, y)
+        X = arranged(Pipeline(steps), X)
+        through = partial(transform, transformers(Pipeline(steps)))
         if isinstance(X, Blocks):
-            return steps, X.transformed(partial(transform, transformers(Pipeline(steps))))
-        pool = Pool(X, learner.chunk_size, learner.n_jobs, learner.verbose)
-        chunks = list(pool.map(partial(transform, transformers(Pipeline(steps)))))
+            return steps, X.transformed(through)
+        with rejected_inputs_named(through, X):
+            chunks = list(Pool(X, learner.chunk_size, learner.n_jobs, learner.verbose).map(through))
         return steps, chunks[0] if len(chunks) == 1 else concat(chunks)
+
+
+def _trial_fit(before: list[Any], step: Any, X: Rows) -> None:
+    clone(step).fit(transform(before, enough_to_fit(X)), None)
 
 
 def _to_fit_on(X: Rows) -> Rows:

@@ -12,6 +12,7 @@ from sklearn.utils import column_or_1d
 from skactive._models.head import Head
 from skactive._models.outputs import fits_each_apart, takes_several
 from skactive._models.targets import one_for_each_row, stacked, without_tensors
+from skactive._pool.columns import is_missing
 from skactive._typing import IntArray
 
 
@@ -125,7 +126,7 @@ def _check_length(values: np.ndarray, n: int) -> None:
     if len(values) != n:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n} rows and {len(values)} labels. "
-            "Pass one label for each row, and keep a single row as X[[i]]."
+            "Pass one label for each row, a single row as X[[i]], and several inputs as a dict."
         )
 
 
@@ -157,9 +158,7 @@ def _is_missing(y: np.ndarray) -> np.ndarray:
 
 
 def _is_missing_label(label: Any) -> bool:
-    if isinstance(label, float | np.floating):
-        return not np.isfinite(label)
-    return label is None or type(label).__name__ in ("NAType", "NaTType")
+    return is_missing(label) or (isinstance(label, float | np.floating) and np.isinf(label))
 
 
 def _typed(labels: list[Any]) -> np.ndarray:

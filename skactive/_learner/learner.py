@@ -1,15 +1,17 @@
 """ActiveLearner: an estimator that chooses what to label."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_count
+from skactive._learner import diagnosis
 from skactive._learner.labels import (
     as_targets,
     check_classes,
@@ -17,21 +19,34 @@ from skactive._learner.labels import (
     check_labels,
     check_same_outputs,
 )
-from skactive._learner.notes import excluded_rows_note, few_labels_note, unfitted_rows_note
 from skactive._learner.predictions import Predictions
 from skactive._learner.settings import check_settings, draw_seed
 from skactive._learner.simulation import simulate
 from skactive._learner.state import State, cold_reason
 from skactive._learner.taught import Taught, check_params
+from skactive._locks import locked
 from skactive._models import Model, fitting
+from skactive._models.inputs import check_pool, check_texts, in_fitted_order, starts_frozen
 from skactive._models.unlabeled import check_takes_unlabeled
-from skactive._pool import Pool, align, as_pool, as_rows, column_names, concat, n_rows, take
+from skactive._pool import (
+    Pool,
+    align,
+    as_pool,
+    as_rows,
+    check_same_order,
+    column_names,
+    concat,
+    n_rows,
+)
+from skactive._pool.blocks import mapped
 from skactive._typing import FloatArray, IntArray, Rows, Seed
 from skactive.strategies._context import Context
 from skactive.strategies._protocol import check_fit, select, utilities
 from skactive.strategies._query import make_context
 from skactive.strategies._stochastic import draw
 from skactive.strategies._synthesis import Box, synthesize
+
+T = TypeVar("T")
 
 
 class ActiveLearner(Predictions):
@@ -151,6 +166,7 @@ class ActiveLearner(Predictions):
         self.random_state = random_state
         self.verbose = verbose
 
+    @locked
     def fit(self, X: Rows, y: Any, *, X_unlabeled: Rows = None, **params: Any) -> Self:
         """Forget what was taught, and fit on these rows, or on `budget` of them.
 
@@ -176,13 +192,15 @@ class ActiveLearner(Predictions):
         if reason := self._cold_reason(state):
             remedy = "Use teach, which can start cold" if outcome is None else "Raise the budget"
             raise ValueError(f"The learner cannot be fitted: {reason}. {remedy}.")
-        self._state = self._current(state)
+        with diagnosis.taught_from(np.arange(len(rows)) if outcome is None else outcome[0]):
+            self._state = self._current(state)
         for name in ("queried_", "stop_reason_"):
             self.__dict__.pop(name, None)
         if outcome is not None:
             self.queried_, self.stop_reason_ = outcome
         return self
 
+    @locked
     def teach(
         self,
         X: Rows,
@@ -194,6 +212,8 @@ class ActiveLearner(Predictions):
         **params: Any,
     ) -> Self:
         """Add labelled rows, and update the model. If this raises, the learner is as it was.
+
+        Threads that teach at once take turns.
 
         Parameters
         ----------
@@ -213,7 +233,7 @@ class ActiveLearner(Predictions):
         rows = self._rows(X, y, params).drawn(probabilities, pool_size, self.weighting)
         before = self._get_state()
         state = self._with_unlabeled(self._appended(before, rows), X_unlabeled)
-        with unfitted_rows_note(len(before.taught) - before.n_learned):
+        with diagnosis.taught_from(np.arange(len(rows)), len(before.taught)):
             self._state = state if self.refit == "lazy" else self._current(state)
         return self
 
@@ -260,23 +280,20 @@ class ActiveLearner(Predictions):
             One for each pick, if asked for.
         """
         check_count(n, "n", minimum=0, optional=True)
-        context = self.make_context(
-            X_pool,
-            labeled=labeled,
-            pending=pending,
-            exclude=exclude,
-            costs=costs,
-            max_cost=max_cost,
-        )
         n = self.batch_size if n is None else n
-        with few_labels_note(len(context.y_labeled)), excluded_rows_note(exclude):
+
+        def pick(context: Context) -> Any:
             if return_probabilities:
                 (picks, scores), probabilities = draw(self.strategy, context, n)
                 return (picks, scores, probabilities) if return_scores else (picks, probabilities)
             picks, scores = select(self.strategy, context, n)
             if return_scores and scores is None:
                 scores = utilities(self.strategy, context, picks)
-        return (picks, np.asarray(scores)) if return_scores else picks
+            return (picks, np.asarray(scores)) if return_scores else picks
+
+        barred = {"labeled": labeled, "pending": pending, "exclude": exclude}
+        state = self._ready_for(X_pool)
+        return self._ask(pick, state, X_pool, **barred, costs=costs, max_cost=max_cost)
 
     def score_pool(self, X_pool: Rows) -> FloatArray:
         """One utility for each row; higher is more wanted.
@@ -284,7 +301,7 @@ class ActiveLearner(Predictions):
         For a batch strategy it is each row's gain as a first pick. A strategy with no such gain
         raises TypeError, and one that needs the model raises NotFittedError during a cold start.
         """
-        return utilities(self.strategy, self.make_context(X_pool))
+        return self._ask(partial(utilities, self.strategy), self._ready_for(X_pool), X_pool)
 
     def synthesize(self, bounds: Any, n: int | None = None) -> Rows:
         """Propose new rows to label, with no pool. See :doc:`/guide/synthesis`.
@@ -309,8 +326,12 @@ class ActiveLearner(Predictions):
         self._check_settings()
         state = self._updated_state()
         box, n = Box(bounds, state.taught.X), self.batch_size if n is None else n
-        with few_labels_note(len(state.taught)):
+
+        def propose(state: State) -> Rows:
             return synthesize(self.strategy, partial(self._context, state), box, n)
+
+        with diagnosis.few_labels_noted(self.estimator, state, propose):
+            return propose(state)
 
     def make_context(self, X_pool: Rows, **arguments: Any) -> Context:
         """The :class:`~skactive.strategies.Context` that a query would give to its strategy.
@@ -371,6 +392,11 @@ class ActiveLearner(Predictions):
     def _updated_state(self) -> State:
         """The state with an up-to-date model, after any fit that `refit="lazy"` put off."""
         state = self._get_state()
+        return self._catch_up() if state.is_stale else state
+
+    @locked
+    def _catch_up(self) -> State:
+        state = self._get_state()
         current = self._current(state)
         if current is not state and len(state.taught):
             self._state = current
@@ -381,7 +407,11 @@ class ActiveLearner(Predictions):
             return state
         classes = None if self.classes is None else check_classes(self.classes)
         incremental = self.refit == "incremental"
-        return state.refitted(self.estimator, incremental=incremental, classes=classes)
+        with (
+            diagnosis.few_labels_noted(self.estimator, state),
+            diagnosis.rejected_rows_named(self.estimator, state),
+        ):
+            return state.refitted(self.estimator, incremental=incremental, classes=classes)
 
     def _cold_reason(self, state: State) -> str | None:
         return cold_reason(self.estimator, state.taught.y, self.min_labels)
@@ -393,9 +423,10 @@ class ActiveLearner(Predictions):
 
     def _rows(self, X: Rows, y: Any, params: dict[str, Any]) -> Taught:
         """The arguments of `fit` or `teach`, checked in all but the labels' values."""
-        X = as_rows(X)
+        X = self._conformed(as_rows(X), "X")
+        check_same_order(y, "y", X)
         targets = as_targets(y, n_rows(X), Model(self.estimator, is_fitted=False).head)
-        rows = Taught(X, targets, check_params(params, n_rows(X)), outputs=column_names(y))
+        rows = Taught(X, targets, check_params(params, X), outputs=column_names(y))
         fitting.route(self.estimator, rows.params)  # or a bad argument would be stored for good
         return rows
 
@@ -419,20 +450,55 @@ class ActiveLearner(Predictions):
             rows = align(rows, state.taught.X, "X_unlabeled")
         return state.with_unlabeled(concat([rows]))
 
+    def _conformed(self, X: Rows, name: str) -> Rows:
+        """X as the estimator expects it. A frozen model knows its columns before any label."""
+        check_texts(self.estimator, X, name)
+        if not starts_frozen(self.estimator):
+            return X
+        return mapped(partial(in_fitted_order, self.estimator), X)
+
+    def _ready_for(self, X_pool: Rows) -> State:
+        self._check_settings()
+        state = self._updated_state()
+        if not len(state.taught):  # or their shape tells rows from inputs
+            check_pool(self.estimator, X_pool)
+        return state
+
+    def _ask(self, ask: Callable[[Context], T], state: State, X_pool: Rows, **arguments: Any) -> T:
+        """`ask` the context of a query, and say why if the model fails."""
+        context = self._bare_context(state, X_pool, **arguments)
+
+        def retry(more: State) -> None:
+            ask(self._context(more, context.pool.X).restrict(context.candidates()))
+
+        with diagnosis.few_labels_noted(self.estimator, state, retry):
+            return diagnosis.ask_around_rejected(lambda it: ask(self._with_outputs(it)), context)
+
     def _context(self, state: State, X_pool: Rows, **arguments: Any) -> Context:
+        return self._with_outputs(self._bare_context(state, X_pool, **arguments))
+
+    def _bare_context(self, state: State, X_pool: Rows, **arguments: Any) -> Context:
+        """A context whose model has not been shown a row."""
         taught = state.taught
-        X_pool = as_pool(X_pool, like=taught.X if len(taught) else None)
+        X_pool = self._conformed(as_pool(X_pool, like=taught.X if len(taught) else None), "X_pool")
         if self._cold_reason(state):
             model = self._model(fitting.fresh_copy(self.estimator, state.seed), is_fitted=False)
         else:
             model = self._model(state.fitted, is_fitted=True)
         pool = Pool(X_pool, self.chunk_size, self.n_jobs, self.verbose, model.frees_gil)
-        if len(taught):
-            model.is_multi_output = taught.y.ndim == 2
-        elif model.is_fitted and len(pool):
-            model.is_multi_output = model.head.is_multi_output(model.inputs(take(X_pool, slice(1))))
-        if model.is_multi_output:
-            check_fit(self.strategy, model)
         return make_context(
             model, pool, state.seed, taught.X, taught.y, taught.sample_weight, **arguments
         )
+
+    def _with_outputs(self, context: Context) -> Context:
+        """The context, once its model knows whether a row has several outputs."""
+        model, pool = context.model, context.pool
+        if len(context.y_labeled):
+            model.is_multi_output = context.y_labeled.ndim == 2
+        elif model.is_fitted and len(pool):
+            model.is_multi_output = model.head.is_multi_output(
+                model.inputs(pool.take(np.arange(1)))
+            )
+        if model.is_multi_output:
+            check_fit(self.strategy, model)
+        return context

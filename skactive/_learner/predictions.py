@@ -12,7 +12,10 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
 from skactive._learner.labels import check_classes
+from skactive._models.inputs import arranged
+from skactive._pool import Blocks, check_same_order
 from skactive._pool.blocks import by_blocks
+from skactive._pool.rejected import rejected_inputs_named
 from skactive._pool.rows import as_rows, is_dask
 from skactive._typing import FloatArray, Rows
 
@@ -57,22 +60,22 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
 
     def predict(self, X: Rows, **params: Any) -> Any:
         """Predict with the model. `params`, such as `return_std`, go to it."""
-        return by_blocks(partial(self.estimator_.predict, **params), X)
+        return self._apply(partial(self.estimator_.predict, **params), X)
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Rows) -> FloatArray:
         """The probability of each of `classes_`. A class that the model does not know gets 0."""
-        return self._widened(by_blocks(self.estimator_.predict_proba, X), fill=0)
+        return self._widened(self._apply(self.estimator_.predict_proba, X), fill=0)
 
     @available_if(_estimator_has("predict_log_proba"))
     def predict_log_proba(self, X: Rows) -> FloatArray:
         """The logarithm of :meth:`predict_proba`."""
-        return self._widened(by_blocks(self.estimator_.predict_log_proba, X), fill=-np.inf)
+        return self._widened(self._apply(self.estimator_.predict_log_proba, X), fill=-np.inf)
 
     @available_if(_estimator_has("decision_function"))
     def decision_function(self, X: Rows) -> FloatArray:
         """The model's decision values. A class with no label yet gets the lowest float."""
-        values = by_blocks(self.estimator_.decision_function, X)
+        values = self._apply(self.estimator_.decision_function, X)
         if values.ndim == 1 and len(self.classes_) > 2:
             values = np.column_stack([-values, values])
         return self._widened(values, fill=np.finfo(values.dtype).min)
@@ -83,7 +86,11 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
         X, y = (as_rows(part) if is_dask(part) else part for part in (X, y))
-        return self.estimator_.score(X, y, **params)
+        for name, values in (("y", y), ("sample_weight", sample_weight)):
+            check_same_order(values, name, X)
+        X = self._arranged(X)
+        with rejected_inputs_named(self.estimator_.predict, X):
+            return self.estimator_.score(X, y, **params)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Route metadata to the estimator. `teach` is routed as `fit`."""
@@ -101,6 +108,14 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
         tags.target_tags = inner.target_tags
         tags.target_tags.required = True
         return tags
+
+    def _apply(self, method: Callable[[Rows], Any], X: Rows) -> Any:
+        X = self._arranged(Blocks(X) if is_dask(X) else X)
+        with rejected_inputs_named(method, X):
+            return by_blocks(method, X)
+
+    def _arranged(self, X: Rows) -> Rows:
+        return arranged(self.estimator_, X, getattr(self, "X_", None))
 
     def _widened(self, columns: FloatArray, fill: float) -> FloatArray:
         seen, classes = self.estimator_.classes_, self.classes_

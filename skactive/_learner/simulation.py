@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -9,13 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.base import clone
 
-from skactive._learner.notes import few_labels_note
+from skactive._learner.diagnosis import taught_from
 from skactive._learner.taught import Taught
 from skactive._models.unlabeled import is_semi_supervised
 from skactive._pool import concat, take
+from skactive._pool.rejected import MEND_ROWS, RowError
 from skactive._progress import progress
-from skactive._typing import IntArray
+from skactive._typing import FloatArray, IntArray
 from skactive.stopping._rules import NO_ROWS_LEFT, budget_spent
+from skactive.strategies._context import Context
 from skactive.strategies._protocol import select
 from skactive.strategies._stochastic import draw
 
@@ -43,12 +46,11 @@ def rounds(learner: "ActiveLearner", rows: Taught) -> Iterator[tuple[IntArray, f
     spans = list(pairwise([0, *ends]))
     for spent, end in progress(spans, show=learner.verbose > 0, description="rounds"):
         started = perf_counter()
-        context = learner._context(state, rows.X, labeled=queried)
-        with few_labels_note(spent):
-            if learner.weighting is None:
-                picks, q = select(learner.strategy, context, end - spent)[0], None
-            else:
-                (picks, _), q = draw(learner.strategy, context, end - spent)
+        pick = partial(_pick, learner, end - spent)
+        try:
+            picks, q = learner._ask(pick, state, rows.X, labeled=queried)
+        except RowError as error:
+            raise RowError.at(error.positions, "X", error.reason, MEND_ROWS) from error.__cause__
         seconds = perf_counter() - started
         batch = rows.take(picks)
         if q is not None:
@@ -57,8 +59,16 @@ def rounds(learner: "ActiveLearner", rows: Taught) -> Iterator[tuple[IntArray, f
         if is_semi_supervised(learner.estimator):
             rest = take(rows.X, np.setdiff1d(np.arange(len(rows)), queried))
             state = state.with_unlabeled(rest if given is None else concat([given, rest]))
-        learner._state = state = learner._current(state)
+        with taught_from(queried):
+            learner._state = state = learner._current(state)
         yield queried, seconds
+
+
+def _pick(learner: "ActiveLearner", n: int, context: Context) -> tuple[IntArray, FloatArray | None]:
+    if learner.weighting is None:
+        return select(learner.strategy, context, n)[0], None
+    (picks, _), probabilities = draw(learner.strategy, context, n)
+    return picks, probabilities
 
 
 def round_ends(budget: int, batch_size: int) -> IntArray:

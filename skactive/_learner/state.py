@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from skactive._learner.notes import few_labels_note
 from skactive._learner.taught import Taught
 from skactive._models import fitting
 from skactive._models.outputs import fits_each_apart
@@ -34,17 +33,15 @@ class State:
     def refitted(self, estimator: Any, *, incremental: bool, classes: Any = None) -> "State":
         """The state in which the model has seen every label."""
         taught, n = self.taught, len(self.taught)
-        with few_labels_note(n):
-            outline = fitting.outline(estimator) if incremental else None
-            if incremental and self.outline in (None, outline) and self._can_continue():
-                if fitting.wants_new_rows_only(self.fitted):
-                    taught = taught.take(slice(self.n_learned, None))
-                fitted = fitting.continue_fit(self.fitted, taught.X, taught.y, taught.params)
-                return replace(self, fitted=fitted, n_learned=n, outline=outline)
-            params = taught.fit_params
-            fitted = fitting.fit(
-                estimator, taught.X, taught.y, params, self.seed, classes, self.unlabeled
-            )
+        outline = fitting.outline(estimator) if incremental else None
+        if incremental and self.outline in (None, outline) and self._can_continue():
+            if fitting.wants_new_rows_only(self.fitted):
+                taught = taught.take(slice(self.n_learned, None))
+            fitted = fitting.continue_fit(self.fitted, taught.X, taught.y, taught.params)
+            return replace(self, fitted=fitted, n_learned=n, outline=outline)
+        fitted = fitting.fit(
+            estimator, taught.X, taught.y, taught.fit_params, self.seed, classes, self.unlabeled
+        )
         return replace(self, fitted=fitted, n_learned=n, n_at_full_fit=n, outline=outline)
 
     def with_unlabeled(self, X_unlabeled: Rows) -> "State":

@@ -13,11 +13,14 @@ from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_count, check_number, check_option
 from skactive._learner.allowance import Allowance
+from skactive._learner.diagnosis import taught_from
 from skactive._learner.learner import ActiveLearner
 from skactive._learner.predictions import Predictions
 from skactive._learner.state import State
+from skactive._locks import locked
 from skactive._models import fitting
 from skactive._pool import as_rows, column_names, n_rows, take
+from skactive._pool.rejected import rejected_inputs_named
 from skactive._typing import Rows, Seed
 from skactive.strategies._defaults import as_row_wise
 from skactive.strategies._protocol import must_wait, utilities, weights
@@ -104,14 +107,17 @@ class StreamLearner(Predictions):
         self.refit = refit
         self.random_state = random_state
 
+    @locked
     def fit(self, X: Rows, y: Any, **params: Any) -> Self:
         """Start afresh from these labelled rows. They do not count against the rate."""
+        X = as_rows(X)
         learner = self._learner(resume=False).fit(X, y, **params)
-        self._state = self._within_window(learner)
+        self._state = self._within_window(learner, n_rows(X))
         for name in ("_allowance", "_awaited"):
             self.__dict__.pop(name, None)
         return self
 
+    @locked
     def query(self, X: Rows, *, return_probabilities: bool = False) -> Any:
         """Decide, in order, whether to ask about each row. This spends the stream's allowance.
 
@@ -129,31 +135,34 @@ class StreamLearner(Predictions):
         strategy, by_importance = as_row_wise(self.strategy, context.model), self._is_weighted
         if must_wait(strategy, context):
             scores = np.full(len(context.pool), np.nan)
-        elif by_importance:
-            scores = weights(strategy, context, None, "Importance sampling")
         else:
-            scores = utilities(strategy, context)
+            with rejected_inputs_named(context.estimator.predict, context.pool.X):
+                if by_importance:
+                    scores = weights(strategy, context, None, "Importance sampling")
+                else:
+                    scores = utilities(strategy, context)
         ask, chances = allowance.decide(scores, self.rate, self.exploration, by_importance)
         if by_importance:
             self._await(_row_keys(context.pool.take(np.flatnonzero(ask))), self.rate / chances[ask])
         self._allowance, self._state = allowance, learner._get_state()
         return (ask, chances) if return_probabilities else ask
 
+    @locked
     def teach(self, X: Rows, y: Any, **params: Any) -> Self:
         """Add labelled rows, and update the model. If this raises, the stream is as it was.
 
         With importance sampling, a row is known by its values, and gets the weight that it had
         when it was asked for. Any other row gets 1.
         """
-        learner = self._learner()
+        learner, X = self._learner(), as_rows(X)
         if self._is_weighted:
-            keys, awaited = _row_keys(as_rows(X)), vars(self).get("_awaited", {})
+            keys, awaited = _row_keys(X), vars(self).get("_awaited", {})
             own = params.get("sample_weight")
             given = np.array([awaited.get(key, 1.0) for key in keys])
             params["sample_weight"] = given if own is None else given * np.asarray(own)
         learner.refit = "lazy"  # until the window has been cut
         learner.teach(X, y, **params).refit = self.refit
-        self._state = self._within_window(learner)
+        self._state = self._within_window(learner, n_rows(X))
         return self
 
     @property
@@ -162,6 +171,7 @@ class StreamLearner(Predictions):
         return self._learner().cold_start
 
     @property
+    @locked
     def estimator_(self) -> Any:
         if reason := self.cold_start:
             raise NotFittedError(f"This StreamLearner is not fitted yet: {reason}. Teach it first.")
@@ -214,7 +224,7 @@ class StreamLearner(Predictions):
         if self._is_weighted:
             fitting.route(self.estimator, {"sample_weight": None})
 
-    def _within_window(self, learner: ActiveLearner) -> State:
+    def _within_window(self, learner: ActiveLearner, n_new: int) -> State:
         state = learner._get_state()
         y = state.taught.y
         if self.window is not None and len(y) > self.window:
@@ -223,7 +233,9 @@ class StreamLearner(Predictions):
             if is_classifier(self.estimator) and len(others):
                 kept[0] = min(kept[0], others[-1])  # a run of one class must not end the model
             state = State(state.seed, state.taught.take(kept))
-        return state if self.refit == "lazy" else learner._current(state)
+        n_before = max(len(state.taught) - n_new, 0)
+        with taught_from(np.arange(n_new)[n_before - len(state.taught) :], n_before):
+            return state if self.refit == "lazy" else learner._current(state)
 
     def _await(self, keys: list[str], row_weights: np.ndarray) -> None:
         awaited = self.__dict__.setdefault("_awaited", OrderedDict())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skactive._learner.labels import join_labels
-from skactive._pool import concat, take
+from skactive._pool import check_same_order, concat, n_rows, take
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.stopping._intervals import check_probabilities, lure_weights
 
@@ -40,6 +40,11 @@ class Taught:
         weights[is_drawn] = lure_weights(self.probabilities[is_drawn], self.pool_size)
         name = next(filter(_is_weight, reversed(list(self.params))), "sample_weight")
         return {**self.params, name: weights * self.params.get(name, 1)}
+
+    @property
+    def shared_params(self) -> Mapping[str, Any]:
+        """The arguments that do not go by row."""
+        return {name: value for name, value in self.params.items() if not _is_per_row(name)}
 
     @property
     def sample_weight(self) -> FloatArray | None:
@@ -117,12 +122,14 @@ class Taught:
         raise ValueError(f"{name} must be given with every row that is taught, or with none.")
 
 
-def check_params(params: Mapping[str, Any], n: int) -> dict[str, Any]:
+def check_params(params: Mapping[str, Any], X: Rows) -> dict[str, Any]:
     """The arguments of `fit` or `teach`, with those that go by row as checked arrays."""
+    n = n_rows(X)
     checked = {name: value for name, value in params.items() if not _is_per_row(name)}
     for name, value in params.items():
         if not _is_per_row(name) or value is None:
             continue
+        check_same_order(value, name, X)
         values = checked[name] = np.asarray(value, dtype=float if _is_weight(name) else None).copy()
         if values.shape != (n,):
             raise ValueError(

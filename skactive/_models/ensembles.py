@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from skactive._models.features import as_matrix
 from skactive._models.head import Head
 from skactive._models.outputs import aligned
 from skactive._models.steps import is_a
+from skactive._pool import as_matrix
 from skactive._typing import FloatArray, Matrix, Rows
 
 _AVERAGES = ("BaseForest", "BaseBagging", "_BaseVoting", "BaseWeightBoosting")

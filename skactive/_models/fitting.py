@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skactive._models.families import family_of, head_of
+from skactive._models.interrupts import interruptible
 from skactive._models.steps import is_frozen, split, transform
 from skactive._models.unlabeled import fit_with_unlabeled, is_semi_supervised
 from skactive._typing import Rows
@@ -39,6 +40,7 @@ def unseeded(estimator: Any) -> Any:
     return fresh.set_params(**dict.fromkeys(names))
 
 
+@interruptible()
 def fit(
     estimator: Any,
     X: Rows,
@@ -94,6 +96,7 @@ def wants_new_rows_only(fitted: Any) -> bool:
     return hasattr(final, "partial_fit") and family_of(final).continues_on_new_rows
 
 
+@interruptible()
 def continue_fit(fitted: Any, X: Rows, y: Any, params: Mapping[str, Any]) -> Any:
     """A copy of `fitted` whose last step has gone on learning. The other steps stay as they are."""
     updated = deepcopy(fitted)

@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from skactive._linalg.dual import Kernel
-from skactive._models.features import as_matrix
 from skactive._models.outputs import aligned, takes_several
-from skactive._pool import n_rows, take
+from skactive._pool import as_matrix, n_rows, take
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
 
 

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 
 from skactive._models.families import head_of
 from skactive._models.features import is_finite
+from skactive._models.inputs import in_fitted_order
 from skactive._models.steps import fit_unsupervised, is_supervised, split, transform
 from skactive._typing import FloatArray, Matrix, Rows
 
@@ -65,7 +66,7 @@ class Model:
         """A classifier's probabilities, or a regressor's predictions."""
         if self.is_classifier:
             return self.probabilities(X)
-        return np.asarray(self.estimator.predict(X), dtype=float)
+        return np.asarray(self.estimator.predict(self._ordered(X)), dtype=float)
 
     def probabilities(self, X: Rows) -> FloatArray:
         """Class probabilities, of shape (n, classes). See :func:`class_probabilities`."""
@@ -121,4 +122,7 @@ class Model:
 
     def inputs(self, X: Rows) -> Rows:
         """The rows as the last step of a pipeline sees them."""
-        return transform(self.steps, X)
+        return transform(self.steps, self._ordered(X))
+
+    def _ordered(self, X: Rows) -> Rows:
+        return in_fitted_order(self.estimator, X) if self.is_fitted else X

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from skactive._models.features import as_matrix
 from skactive._models.head import Head
 from skactive._models.steps import is_a
+from skactive._pool import as_matrix
 from skactive._typing import FloatArray, Rows
 
 _ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {

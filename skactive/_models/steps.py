@@ -9,7 +9,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from skactive._pool import concat
+from skactive._pool import concat, n_rows
+from skactive._pool.rows import check_row_count
 from skactive._typing import Rows
 
 
@@ -40,8 +41,10 @@ def transformers(pipeline: Pipeline) -> list[Any]:
 
 
 def transform(steps: Sequence[Any], X: Rows) -> Rows:
+    n = n_rows(X) if steps else 0
     for step in steps:
         X = step.transform(safe_for(step, X))
+        check_row_count(X, n, f"The step {type(step).__name__}")
     return X
 
 

@@ -11,11 +11,12 @@ from sklearn import config_context, get_config
 
 from skactive._extras import require
 from skactive._pool.concat import align, concat
-from skactive._pool.rows import as_rows, is_dask, n_rows, take, with_plain_strings
+from skactive._pool.rows import as_rows, check_row_count, is_dask, n_rows, take, with_plain_strings
 from skactive._typing import IntArray, Rows
 
 _HEAD = 16  # leading rows that are kept, since strategies look at them to size their work
 _FAN_IN = 8
+_WITNESSES = 8  # rows of each partition by which a change of order shows
 
 
 class Blocks:
@@ -23,15 +24,20 @@ class Blocks:
 
     def __init__(self, X: Any) -> None:
         self._dask = require("dask", extra="dask", needed_by="A Dask pool")
+        delayed = self._dask.delayed
         if hasattr(X, "rechunk"):
             X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-            blocks, lengths = X.to_delayed().ravel().tolist(), X.chunks[0]
-            if np.isnan(lengths).any():
-                lengths = self._dask.compute(*map(self._dask.delayed(n_rows), blocks))
+            blocks, surveys = X.to_delayed().ravel().tolist(), [(n, None) for n in X.chunks[0]]
         else:
-            blocks = list(map(self._dask.delayed(with_plain_strings), X.to_delayed()))
-            lengths = X.map_partitions(len).compute()
-        lengths = np.asarray(lengths, dtype=np.intp)
+            blocks, surveys = X.to_delayed(), [(np.nan, None)]
+        if any(np.isnan(length) for length, _ in surveys):
+            # From these very blocks: for another question, Dask may cut the rows up differently.
+            surveys = self._results([delayed(_survey)(block) for block in blocks])
+        blocks = [
+            delayed(_verified)(block, length, witnesses)
+            for block, (length, witnesses) in zip(blocks, surveys, strict=True)
+        ]
+        lengths = np.array([length for length, _ in surveys], dtype=np.intp)
         self._blocks = [blocks[index] for index in np.flatnonzero(lengths)] or blocks[:1]
         self._starts = np.append(0, np.cumsum(lengths[lengths > 0]))
 
@@ -85,6 +91,19 @@ class Blocks:
             other._head = function(self._head)
         return other
 
+    def replaced(self, positions: IntArray, rows: Rows) -> "Blocks":
+        """The same pool with `rows`, in turn, in the places of the sorted `positions`."""
+        other, ends = copy(self), np.searchsorted(positions, self._starts)
+        vars(other).pop("_head", None)
+        job = self._sent(partial(_replaced, rows))
+        other._blocks = [
+            self._task(job, block, positions[first:last] - start, first) if first < last else block
+            for block, start, first, last in zip(
+                self._blocks, self._starts, ends, ends[1:], strict=False
+            )
+        ]
+        return other
+
     @cached_property
     def _head(self) -> Rows:
         head = self._dask.delayed(take)(self._blocks[0], slice(_HEAD))
@@ -108,21 +127,68 @@ def as_pool(X: Rows, name: str = "X_pool", like: Rows = None) -> Rows:
     rows = Blocks(X) if is_dask(X) else as_rows(X, name)
     if like is None:
         return rows
-    if not isinstance(rows, Blocks):
-        return align(rows, like, name)
-    first = rows[:1]
-    is_aligned = align(first, like, name) is first
-    return rows if is_aligned else rows.transformed(partial(align, like=take(like, slice(1))))
+    like = take(like, slice(100)) if isinstance(rows, Blocks) else like
+    return mapped(partial(align, like=like, name=name), rows)
+
+
+def mapped(arrange: Callable[[Rows], Rows], X: Rows) -> Rows:
+    """X after a function that returns its argument unless the columns need arranging."""
+    if not isinstance(X, Blocks):
+        return arrange(X)
+    first = X[:1]
+    return X if arrange(first) is first else X.transformed(arrange)
 
 
 def by_blocks(function: Callable[[Rows], Any], X: Rows) -> Any:
-    """A row-wise function of X. On a Dask collection it runs where the blocks are."""
-    if not is_dask(X):
+    """A row-wise function of X. On Blocks it runs where they are."""
+    if not isinstance(X, Blocks):
         return function(X)
-    parts = Blocks(X).map(function, None)
-    if isinstance(parts[0], tuple | list):  # a mean and a spread, or an array for each output
-        return type(parts[0])(map(np.concatenate, zip(*parts, strict=True)))
-    return np.concatenate(parts)
+    parts = X.map(function, None)
+    is_several = isinstance(parts[0], tuple | list)  # a mean and a spread, or one for each output
+    joined = list(map(np.concatenate, zip(*parts, strict=True) if is_several else [parts]))
+    check_row_count(joined[0], len(X), "The model")
+    return type(parts[0])(joined) if is_several else joined[0]
+
+
+def _survey(block: Rows) -> tuple[int, Any]:
+    """A block's length, and for a partition of a frame, a few of its rows."""
+    n = n_rows(block)
+    if not hasattr(block, "iloc"):
+        return n, None
+    rows = take(block, np.linspace(0, n - 1, min(n, _WITNESSES), dtype=np.intp))
+    rows = rows.to_frame() if rows.ndim == 1 else rows
+    comparable = [dtype.name != "object" for dtype in rows.dtypes]
+    return n, rows.loc[:, comparable].reset_index(drop=True)
+
+
+def _verified(block: Rows, length: int, witnesses: Any) -> Rows:
+    """The block, if it has the rows that it had when the positions were counted."""
+    found, rows = _survey(block)
+    if found != length or not (witnesses is None or _are_alike(rows, witnesses)):
+        change = "other rows" if found == length else f"{found:,} rows instead of {length:,}"
+        raise ValueError(
+            f"A block of the Dask pool gave {change} when it was computed, so a position would not "
+            "name one row. A shuffle, a merge or a function that drops rows can do that. Write the "
+            "pool to files and read it from there, or persist() a data frame."
+        )
+    return with_plain_strings(block)
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    from pandas.testing import assert_frame_equal
+
+    try:
+        if not first.equals(second):  # sums in another order differ in their last digits
+            assert_frame_equal(first, second, rtol=1e-3, atol=1e-5, check_categorical=False)
+    except AssertionError:
+        return False
+    return True
+
+
+def _replaced(rows: Rows, block: Rows, positions: IntArray, n_before: int) -> Rows:
+    sources = np.arange(n_rows(block))
+    sources[positions] = n_rows(block) + (n_before + np.arange(len(positions))) % n_rows(rows)
+    return take(concat([block, rows]), sources)
 
 
 def _run(job: bytes, *arguments: Any) -> Any:

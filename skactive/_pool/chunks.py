@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from skactive._pool.blocks import Blocks
-from skactive._pool.rows import n_rows, take
+from skactive._pool.rows import check_row_count, n_rows, take
 from skactive._pool.workers import run_tasks
 from skactive._progress import progress
 from skactive._typing import IntArray, Rows
@@ -66,6 +66,7 @@ class Pool:
 
     def values(self, function: Callable[[Rows], np.ndarray], positions: IntArray) -> np.ndarray:
         """A row-wise function's values at `positions`, as one array."""
+        function = partial(_one_for_each_row, function)
         if len(self) > len(positions) >= len(self) / 2:
             # It is faster to compute a few values too many than to copy most of the rows. If the
             # function refuses a row, the exact way shows whether that row was asked for.
@@ -114,6 +115,12 @@ class Pool:
         most = _CHUNK_ROWS * (2 if self.threads and self.n_jobs not in (None, 1) else 1)
         size = self.chunk_size or max(1, min(most, _CHUNK_CELLS // _row_cells(self.X)))
         return [slice(start, start + size) for start in range(0, n, size)]
+
+
+def _one_for_each_row(function: Callable[[Rows], Any], X: Rows) -> np.ndarray:
+    values = np.asarray(function(X))
+    check_row_count(values, n_rows(X), "The model")
+    return values
 
 
 def _map_block(function: Callable[[Rows], Any], chunk_size: int | None, X: Rows) -> list[Any]:

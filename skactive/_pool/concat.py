@@ -1,6 +1,6 @@
 """Joining batches of rows that may have come in different containers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,14 @@ def align(X: Rows, like: Rows, name: str = "X") -> Rows:
     return X
 
 
+def reordered(X: Rows, names: Iterable[Any] | None) -> Rows:
+    """X with its columns in the order of `names`, if it has just those columns."""
+    if names is None or (found := column_names(X)) is None:
+        return X
+    wanted = list(names)
+    return _reorder(X, found, wanted, "X") if found != wanted and set(found) == set(wanted) else X
+
+
 def concat(parts: Sequence[Rows]) -> Rows:
     """A new container with the rows of all `parts`, of the same kind as the first."""
     first = parts[0]
@@ -41,8 +49,16 @@ def concat(parts: Sequence[Rows]) -> Rows:
 
         return torch.cat([torch.as_tensor(part, device=first.device) for part in parts])
     if hasattr(first, "shape"):
-        return np.concatenate([np.asarray(part) for part in parts])
+        return _concat_arrays(parts)
     return [row for part in parts for row in _listed(part)]
+
+
+def _concat_arrays(parts: Sequence[Rows]) -> np.ndarray:
+    arrays = [np.asarray(part) for part in parts]
+    is_text = [array.dtype.kind in "US" for array in arrays]
+    if any(is_text) and not (all(is_text) and all(hasattr(part, "shape") for part in parts)):
+        arrays = [np.asarray(part, dtype=object) for part in parts]  # or numbers would become text
+    return np.concatenate(arrays)
 
 
 def _reorder(X: Rows, found: list[Any], wanted: list[Any], name: str) -> Rows:

@@ -9,6 +9,8 @@ from scipy import sparse
 from skactive._memory import check_memory
 from skactive._typing import IntArray, Rows
 
+_MOST_INPUTS = 4
+
 
 def as_rows(X: Rows, name: str = "X") -> Rows:
     """Return X in a form whose rows can be taken: as it is, for all the usual containers."""
@@ -34,6 +36,32 @@ def as_rows(X: Rows, name: str = "X") -> Rows:
             f"{type(X).__name__}. Put a single row in a list, and collect anything lazy first."
         )
     return X
+
+
+def may_be_several_inputs(X: Rows, min_ndim: int = 1) -> bool:
+    """Whether X looks like `[lefts, rights]`: a few arrays of one length, each with every row."""
+    if not isinstance(X, list | tuple) or not 2 <= len(X) <= _MOST_INPUTS:
+        return False
+    shapes = [getattr(part, "shape", ()) for part in X]
+    is_deep = max(map(len, shapes)) >= min_ndim
+    return all(shapes) and is_deep and len({shape[0] for shape in shapes}) == 1
+
+
+def several_inputs_error(X: Rows, name: str) -> ValueError:
+    return ValueError(
+        f"{name} is a list of {len(X)} arrays of length {X[0].shape[0]}, and a list holds rows. If "
+        "they are the model's inputs, pass a dict whose keys are the arguments of forward, such as "
+        f"{{'left': lefts, 'right': rights}}. If they are rows, pass np.stack({name})."
+    )
+
+
+def check_row_count(result: Any, n: int, source: str) -> None:
+    """Raise unless a row-wise function gave one result for each of its `n` rows."""
+    if (shape := getattr(result, "shape", ())) and shape[0] != n:
+        raise ValueError(
+            f"{source} gave {shape[0]:,} results for {n:,} rows, so they cannot be matched to the "
+            "rows. Each step must keep every row: drop or add rows before the learner gets them."
+        )
 
 
 def is_dask(X: Rows) -> bool:

@@ -15,13 +15,12 @@ from skactive._checks import check_count
 from skactive._learner import ActiveLearner
 from skactive._learner.labels import as_column, check_labels
 from skactive._learner.simulation import round_ends, rounds
-from skactive._pool import as_rows, n_rows, take
+from skactive._pool import as_rows, check_positions, n_rows, take
 from skactive._progress import progress
 from skactive._typing import FloatArray, IntArray, Rows, Seed
 from skactive.evaluation._comparison import Comparison
 from skactive.evaluation._curves import Scorer, round_score
 from skactive.stopping._estimate import get_scoring, score_name
-from skactive.strategies._query import check_positions
 
 _DEFAULT_BUDGET = 200
 _TEST_SHARE = 0.4
@@ -191,8 +190,7 @@ def _splits(cv: Any, y: np.ndarray, groups: Any, classify: bool, seed: int) -> l
         cv = kind(cv, test_size=_TEST_SHARE, random_state=seed)
     pairs = check_cv(cv, y, classifier=classify).split(np.zeros((len(y), 1)), y, groups)
     splits = [
-        (check_positions(pool, "cv", len(y)), check_positions(test, "cv", len(y)))
-        for pool, test in pairs
+        (check_positions(pool, "cv", y), check_positions(test, "cv", y)) for pool, test in pairs
     ]
     if not splits or not all(len(part) for split in splits for part in split):
         raise ValueError("cv must give at least one split, each with pool rows and test rows.")

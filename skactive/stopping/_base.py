@@ -7,7 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from skactive._models import Model
+from skactive._models.inputs import arranged
 from skactive._pool import Pool, as_pool
+from skactive._pool.rejected import rejected_inputs_named
 from skactive._typing import Rows
 
 
@@ -28,8 +30,10 @@ class Rule(BaseEstimator):
         self._check(Model(last.estimator, is_fitted=False))
         if last.cold_start:
             return None
-        pool = Pool(as_pool(X_pool), last.chunk_size, last.n_jobs)
-        return self._reason(fitted_model(learner), pool, n_labels(learner), labeled)
+        model, X_pool = fitted_model(learner), rows_for(learner, as_pool(X_pool))
+        pool = Pool(X_pool, last.chunk_size, last.n_jobs)
+        with rejected_inputs_named(model.predict, X_pool, "X_pool"):
+            return self._reason(model, pool, n_labels(learner), labeled)
 
     def _check(self, model: Model) -> None:
         """Raise if a parameter is invalid, or if the unfitted `model` will not do."""
@@ -65,6 +69,12 @@ def fitted_model(estimator: Any) -> Any:
         return estimator.estimator_
     name, last = estimator.steps[-1]
     return Pipeline([*estimator.steps[:-1], (name, fitted_model(last))])
+
+
+def rows_for(estimator: Any, X: Rows) -> Rows:
+    """X as :func:`fitted_model` of `estimator` expects it."""
+    taught = getattr(estimator, "X_", None) if _is_learner(estimator) else None
+    return arranged(fitted_model(estimator), X, taught)
 
 
 def n_labels(learner: Any) -> int:

@@ -1,6 +1,5 @@
 """Checking the arguments of a query, and making its context."""
 
-from collections.abc import Iterator, Set
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from skactive._checks import check_number
 from skactive._linalg.greedy import fits
 from skactive._models import Model
-from skactive._pool import Offer, Pool, as_pool, n_rows, take
-from skactive._typing import FloatArray, IntArray, Rows
+from skactive._pool import Offer, Pool, as_pool, check_positions, check_same_order, n_rows, take
+from skactive._typing import FloatArray, Rows
 from skactive.strategies._context import Context
 
 
@@ -29,10 +28,11 @@ def make_context(
 ) -> Context:
     """The context of a query. Its random stream moves on with the number of labels alone."""
     size = len(pool)
-    labeled = check_positions(labeled, "labeled", size)
-    pending = check_positions(pending, "pending", size)
+    labeled = check_positions(labeled, "labeled", pool.X)
+    pending = check_positions(pending, "pending", pool.X)
+    check_same_order(costs, "costs", pool.X)
     costs, max_cost = check_costs(costs, max_cost, size)
-    barred = [labeled, pending, check_positions(exclude, "exclude", size)]
+    barred = [labeled, pending, check_positions(exclude, "exclude", pool.X)]
     if costs is not None and max_cost is not None:
         barred.append(np.flatnonzero(~fits(costs, max_cost)))
     rng = np.random.default_rng([seed, len(y_labeled)])
@@ -60,28 +60,6 @@ def target_rows(X_target: Rows, context: Context) -> Rows:
     if not n_rows(rows):
         raise ValueError("X_target has no rows. Leave it out to aim at the pool.")
     return rows
-
-
-def check_positions(positions: Any, name: str, pool_size: int) -> IntArray:
-    """Positions in the pool, from a list of them or from a boolean mask."""
-    if positions is None:
-        return np.empty(0, dtype=np.intp)
-    values = np.asarray(list(positions) if isinstance(positions, Set | Iterator) else positions)
-    if values.shape == (0,):
-        return np.empty(0, dtype=np.intp)
-    if values.dtype == bool and values.shape == (pool_size,):
-        return np.flatnonzero(values)
-    if values.ndim != 1 or values.dtype.kind not in "iu":
-        raise ValueError(
-            f"{name} must be a list of integer positions in X_pool, or a boolean mask of length "
-            f"{pool_size}, got {values.dtype} values of shape {values.shape}."
-        )
-    if len(outside := values[(values < 0) | (values >= pool_size)]):
-        raise ValueError(
-            f"{name} holds position {outside[0]}, which is out of range for a pool of {pool_size} "
-            "rows. Positions count from 0 in this X_pool; they are not a frame's index labels."
-        )
-    return values.astype(np.intp)
 
 
 def check_costs(

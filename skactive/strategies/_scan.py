@@ -7,6 +7,7 @@ import numpy as np
 
 from skactive._linalg.ranking import top
 from skactive._pool import Offer, Pool, n_rows
+from skactive._pool.rejected import MOST_NAMED, RowError
 from skactive._typing import FloatArray, IntArray, Rows
 
 Scored = tuple[IntArray, FloatArray]
@@ -26,10 +27,13 @@ def highest(
 def finite(scores: FloatArray, positions: IntArray, name: str) -> FloatArray:
     """The scores, if all are finite."""
     if len(bad := np.flatnonzero(~np.isfinite(scores))):
-        raise ValueError(
+        raise RowError(
             f"{name} gave scores that are not finite, such as {scores[bad[0]]} at position "
             f"{positions[bad[0]]}. Look at that row and the model's output for it. To rule rows "
-            "out, pass them in `exclude`."
+            "out, pass them in `exclude`.",
+            positions[bad[:MOST_NAMED]].tolist(),
+            "X_pool",
+            f"{name} gave the score {scores[bad[0]]}.",
         )
     return scores
 

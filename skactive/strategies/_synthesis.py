@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from skactive._linalg.distances import Points
-from skactive._models.features import as_matrix
-from skactive._pool import column_names, take
+from skactive._pool import as_matrix, column_names, take
 from skactive._pool.rows import as_frame
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.strategies._context import Context
