@@ -81,8 +81,8 @@ def taught_from(positions: IntArray, n_before: int = 0) -> Iterator[None]:
         if error.name != "X_":
             raise
         if earlier := [row for row in error.positions if row < n_before]:
-            name = f"X_, which holds the {n_before} rows taught earlier"
-            raise RowError.at(earlier, name, error.reason, _MEND_TAUGHT) from error.__cause__
+            remedy = f"X_ holds the {n_before} rows taught earlier. {_MEND_TAUGHT}"
+            raise RowError.at(earlier, "X_", error.reason, remedy) from error.__cause__
         own = sorted(positions[np.subtract(error.positions, n_before)].tolist())
         raise RowError.at(own, "X", error.reason, MEND_ROWS) from error.__cause__
 

@@ -496,9 +496,8 @@ class ActiveLearner(Predictions):
         if len(context.y_labeled):
             model.is_multi_output = context.y_labeled.ndim == 2
         elif model.is_fitted and len(pool):
-            model.is_multi_output = model.head.is_multi_output(
-                model.inputs(pool.take(np.arange(1)))
-            )
+            first = pool.take(np.arange(1))
+            model.is_multi_output = model.head.is_multi_output(model.inputs(first))
         if model.is_multi_output:
             check_fit(self.strategy, model)
         return context

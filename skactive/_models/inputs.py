@@ -90,5 +90,5 @@ def _has_other_columns(fitted: Any, X: Rows) -> bool:
     names, known = column_names(X), getattr(fitted, "feature_names_in_", None)
     if names is not None and known is not None:
         return names != list(known)
-    shape = getattr(X, "shape", ())
-    return len(shape) == 2 and shape[1] != getattr(fitted, "n_features_in_", shape[1])
+    is_table = len(getattr(X, "shape", ())) == 2
+    return is_table and X.shape[1] != getattr(fitted, "n_features_in_", X.shape[1])

@@ -51,8 +51,8 @@ def check_same_order(values: Any, name: str, X: Rows) -> None:
     if own.is_unique and own.nlevels == wanted.nlevels and own.isin(wanted).all():
         raise ValueError(
             f"{name} has the index of the rows, but in another order, and values go with rows by "
-            f"position. Pass {name}.loc[X.index] to go by the index, or {name}.to_numpy() to go "
-            "by position."
+            f"position. Pass {name}.loc[the index of the rows] to go by the index, or "
+            f"{name}.to_numpy() to go by position."
         )
 
 

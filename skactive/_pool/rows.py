@@ -57,9 +57,9 @@ def several_inputs_error(X: Rows, name: str) -> ValueError:
 
 def check_row_count(result: Any, n: int, source: str) -> None:
     """Raise unless a row-wise function gave one result for each of its `n` rows."""
-    if (shape := getattr(result, "shape", ())) and shape[0] != n:
+    if getattr(result, "shape", ()) and (found := result.shape[0]) != n:
         raise ValueError(
-            f"{source} gave {shape[0]:,} results for {n:,} rows, so they cannot be matched to the "
+            f"{source} gave {found:,} results for {n:,} rows, so they cannot be matched to the "
             "rows. Each step must keep every row: drop or add rows before the learner gets them."
         )
 

@@ -17,6 +17,7 @@ from zlib import error as ZlibError
 import numpy as np
 import torch
 
+from skactive._files import draft_of
 from skactive.afa._agent import Agent, Settings
 from skactive.afa._basis import Basis
 from skactive.afa._columns import Columns
@@ -34,9 +35,9 @@ def save(estimator: Any, path: str | PathLike[str]) -> None:
         arrays |= {f"{prefix}/{item.name}": getattr(record, item.name) for item in fields(record)}
     for name, weights in agent.network.state_dict().items():
         arrays[f"network/{name}"] = weights.float().numpy()  # they were trained in float32
-    buffer = io.BytesIO()  # numpy would add a suffix to a path
-    np.savez_compressed(buffer, **arrays)
-    Path(path).write_bytes(buffer.getvalue())
+    _check_holds_no_labels(Path(path))
+    with draft_of(Path(path)) as draft, draft.open("wb") as file:  # numpy adds a suffix to a path
+        np.savez_compressed(file, **arrays)
 
 
 def load(cls: type, path: str | PathLike[str]) -> Any:
@@ -57,6 +58,18 @@ def load(cls: type, path: str | PathLike[str]) -> Any:
         f"{path} has format version {version}, but this release reads versions up to {VERSION}. "
         "Upgrade skactive."
     )
+
+
+def _check_holds_no_labels(path: Path) -> None:
+    if not path.is_file() or not path.stat().st_size:
+        return
+    with path.open("rb") as file:
+        is_database = file.read(15) == b"SQLite format 3"
+    if is_database or path.suffix.lower() in (".csv", ".xlsx"):
+        raise FileExistsError(
+            f"{path} is a database or a sheet, and may hold someone's labels. Choose another name, "
+            "such as model.npz."
+        )
 
 
 def _header(estimator: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Campaign: the public face of a labelling project."""
 
 import os
+import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -13,7 +14,9 @@ from skactive._typing import Rows
 from skactive.campaign import _exchange, _ledger
 from skactive.campaign._data import Data
 from skactive.campaign._importing import ImportReport
+from skactive.campaign._label_cells import LabelOptions
 from skactive.campaign._lists import thawed
+from skactive.campaign._picking import again_hint
 from skactive.campaign._project import Project
 from skactive.campaign._prompt import Prompt
 from skactive.campaign._status import Status, status
@@ -40,7 +43,8 @@ class Campaign:
         A unique, lasting id for each row, by default its position. With ids, the pool may grow
         and be reordered.
     display : rows, optional
-        What labellers see of each row, if not X: the texts behind embeddings, say.
+        What labellers see of each row, if not X: the texts behind embeddings, say. It is in the
+        order of X, and is refused if it comes back in another.
     audit_size : int, default=0
         Keep at least this many rows, drawn at random from the whole pool, for measuring the
         model. It never learns from them, even from those that were already labelled.
@@ -52,7 +56,9 @@ class Campaign:
         rest. An answer with no `labeler` then settles its row. See :doc:`/guide/labelers`.
     tags : list of str, optional
         Each label is a list of any of these, and the model gets a column of 0 and 1 for each.
-        The file keeps `consensus` and `tags` until other values are passed.
+    trusted : list of str, optional
+        With `consensus`, the labellers whose answers settle a row, under their own name. The file
+        keeps `consensus`, `tags` and `trusted` until other values are passed.
 
     Examples
     --------
@@ -86,6 +92,7 @@ class Campaign:
         accept_changes: bool = False,
         consensus: bool | None = None,
         tags: Collection[str] | None = None,
+        trusted: Collection[str] | None = None,
     ) -> None:
         data = Data(X, ids, display)
         self._project = Project(
@@ -96,18 +103,19 @@ class Campaign:
             accept_changes=accept_changes,
             consensus=consensus,
             tags=tags,
+            trusted=trusted,
         )
         self._ids = data.ids
 
     @property
     def labels(self) -> dict[Any, Any]:
         """A new dict of each labelled row's id and current label, audit rows included."""
-        return {id_: thawed(label) for id_, label in self._project.ledger().labels.items()}
+        return {id_: thawed(label) for id_, label in self._final_ledger().labels.items()}
 
     @property
     def learner(self) -> ActiveLearner:
         """A learner that has been taught the current labels, except those of audit rows."""
-        return self._project.model.current(self._project.ledger())
+        return self._project.model.current(self._final_ledger())
 
     @property
     def pending(self) -> np.ndarray:
@@ -147,7 +155,8 @@ class Campaign:
         ids : array
             Best first.
         """
-        return self._ids.array(self._project.hand_out(n, audit=audit, labeler=labeler, again=again))
+        ids = self._project.hand_out(n, audit=audit, labeler=labeler, again=again)
+        return self._handed_out(ids, n, audit, labeler, again)
 
     def teach(self, ids: Any, labels: Any, *, labeler: str | None = None) -> None:
         """Store labels, all or none. No model is fitted, so none can fail.
@@ -158,10 +167,20 @@ class Campaign:
             Any rows, handed out or not. Teaching a row again corrects it.
         labels : sequence
             Strings or numbers, or for each row a list: of its `tags`, or of one value an output.
+            They go with `ids` by position.
         labeler : str, optional
             Who gave them. With `consensus`, they replace only this labeller's earlier answers.
         """
         self._project.teach(ids, labels, labeler)
+
+    def withdraw(self, ids: Any) -> None:
+        """Take back all the answers for these rows, which are then unlabelled again.
+
+        The history keeps the answers, as undone, and importing their sheet again does not bring
+        them back. The rows can be handed out again, unless the model rejects them or they are
+        skipped. Rows with no label stay as they are.
+        """
+        self._project.withdraw(ids)
 
     def skip(self, ids: Any, *, labeler: str | None = None) -> None:
         """Never hand out these rows again, unless they are released.
@@ -181,7 +200,7 @@ class Campaign:
         -------
         answers : list of named tuples
             Their fields are `id`, `label`, `labeler`, `time` (in UTC), `source` (the name of an
-            imported file, `"prompt"` or None) and `undone`.
+            imported file, `"prompt"` or None) and `undone` (also true if it was withdrawn).
         """
         with self._project.file.transaction() as db:
             answers = _ledger.history(db, None if ids is None else self._ids.checked(ids))
@@ -204,8 +223,8 @@ class Campaign:
         ----------
         path : str or path
             Ends in `.csv`, or in `.xlsx` for a workbook with a drop-down of the known classes,
-            which needs the `sheets` extra. A file that may hold labels which were never imported
-            is not overwritten.
+            which needs the `sheets` extra. A file that holds anything which did not come from the
+            campaign, and has not been imported, is not overwritten.
         n, audit, labeler, again
             As for :meth:`query`.
         columns : list, optional
@@ -221,7 +240,7 @@ class Campaign:
         """
         options = {"columns": columns, "suggest": suggest, "audit": audit, "labeler": labeler}
         ids = _exchange.export_batch(self._project, _path(path), n, again=again, **options)
-        return self._ids.array(ids)
+        return self._handed_out(ids, n, audit, labeler, again)
 
     def import_labels(
         self,
@@ -231,6 +250,7 @@ class Campaign:
         new_classes: bool | Collection[Any] | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
+        verbatim: bool = False,
     ) -> ImportReport:
         """Store the labels in a CSV or xlsx file, all or none. It is safe to repeat.
 
@@ -238,7 +258,7 @@ class Campaign:
         ----------
         path : str or path
             A file of at most 20 MB with the columns `id` and `label`. A row whose label is empty
-            stays as it was.
+            stays as it was. Any columns of the data must still show the row of their id.
         labeler : str, optional
             Who gave the labels, by default the labeller for whom each row is pending. With
             `consensus`, it can be left out only if the rows or the file's name point to one.
@@ -250,27 +270,25 @@ class Campaign:
             The encoding of a CSV file, if it is not detected.
         decimal : {".", ","}, optional
             The decimal mark of a regressor's labels, where the file leaves it in doubt.
+        verbatim : bool, default=False
+            Take the label `1.1` for the class "1.1" even though "1.10" is a class too, and a
+            spreadsheet may have dropped the zero.
 
         Returns
         -------
         report : object
             It prints as a summary. It has the lists of ids `added`, `corrected`, `unchanged` and
-            `outdated` (rows corrected since this file last gave them that label, which keep the
-            correction), and `n_blank` and `new_classes`.
+            `outdated` (rows that were corrected or withdrawn since this sheet, under any name,
+            gave them that label, and stay so), and `n_blank` and `new_classes`.
 
         Raises
         ------
         ValueError
-            Naming the row of each unknown id, conflicting duplicate and unacceptable label.
+            Naming the row of each unknown id, conflicting duplicate, unacceptable label, and
+            text that is not its id's.
         """
-        return _exchange.import_labels(
-            self._project,
-            _path(path),
-            labeler=labeler,
-            new_classes=new_classes,
-            encoding=encoding,
-            decimal=decimal,
-        )
+        options = LabelOptions(new_classes, decimal, verbatim)
+        return _exchange.import_labels(self._project, _path(path), labeler, encoding, options)
 
     def undo_import(self) -> np.ndarray:
         """Take back the last import that changed anything, and return the ids that it labelled.
@@ -325,7 +343,9 @@ class Campaign:
             `class_counts` is a dict. `quality` has `metric`, `value`, `low`, `high` and `n`, or
             is None. `cold_start` and `stop_reason` are each a reason, or None. With `consensus`,
             `n_again` labelled rows are out for another answer, and `labelers` maps each name to
-            `n_answers`, `n_shared`, and either `accuracy` and `confusion`, or `rmse`.
+            `n_answers`, `n_shared`, `trusted`, and either `accuracy` and `confusion`, or `rmse`.
+            `undecided` lists the ids on which two labellers who cannot be told apart disagree, and
+            `caveat` then says so.
         """
         return status(self._project, budget, target)
 
@@ -335,14 +355,17 @@ class Campaign:
         With `consensus`, also its `n_answers`, and for a classifier the label's `confidence`.
         `path` ends in `.csv` or `.xlsx`, and `columns` is as for :meth:`export_batch`.
         """
+        self._final_ledger()
         _exchange.export_labels(self._project, _path(path), columns)
 
     def export_predictions(self, path: PathLike, *, columns: Any = ()) -> None:
         """Write the `id`, `columns` and `prediction` of each row that has no label.
 
-        A model with probabilities adds its `confidence`. `path` ends in `.csv` or `.xlsx`, and
-        `columns` is as for :meth:`export_batch`.
+        A model with probabilities adds its `confidence`. Skipped and withdrawn rows that the model
+        rejects come last, with no prediction. `path` ends in `.csv` or `.xlsx`, and `columns` is as
+        for :meth:`export_batch`.
         """
+        self._final_ledger()
         _exchange.export_predictions(self._project, _path(path), columns)
 
     def close(self) -> None:
@@ -357,6 +380,21 @@ class Campaign:
 
     def __repr__(self) -> str:
         return f"Campaign({str(self._project.file.path)!r}, {len(self._ids):,} rows)"
+
+    def _final_ledger(self) -> _ledger.Ledger:
+        """The ledger, for labels that leave the campaign, with a warning if some are in doubt."""
+        ledger = self._project.ledger()
+        if ledger.consensus and ledger.consensus.caveat:
+            warnings.warn(ledger.consensus.caveat, stacklevel=3)
+        return ledger
+
+    def _handed_out(
+        self, ids: list[Any], n: int | None, audit: bool, labeler: str | None, again: bool | str
+    ) -> np.ndarray:
+        is_empty = not (ids or again or n == 0)
+        if is_empty and (hint := again_hint(self._project.ledger(), labeler, audit)):
+            warnings.warn(hint, stacklevel=3)
+        return self._ids.array(ids)
 
 
 def _path(path: PathLike) -> Path:

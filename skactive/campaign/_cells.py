@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,10 +13,20 @@ _PLAIN = re.compile(r"\w[\w/:-]*", re.ASCII)
 _LETTERED = re.compile(r"([\W_]\w|[a-z][A-Z])$")  # "type a" or "typeB"
 _DECIMAL = re.compile(r"([+-]?)0*([0-9]+)(?:[.,]([0-9]*?)0*)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_INDEXED_LETTERS = 40
+
+SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])|err:5[0-9]{2}")
+CUT_MARK = " [cut: too long for a cell]"
 
 
 class CellError(ValueError):
     """A cell that cannot be accepted. The message says why, and leaves out where."""
+
+
+class AmbiguousNumberError(CellError):
+    def __init__(self, text: str) -> None:
+        self.finding = f"{text!r} may have a decimal mark or a thousands separator."
+        super().__init__(f"{self.finding} Pass decimal=',' or decimal='.'.")
 
 
 def clean(cell: Any) -> str:
@@ -76,6 +86,28 @@ def is_near_miss(one: str, other: str) -> bool:
     return a[1:] == b[1:] or a[1:] == b or a == b[1:] or a[1::-1] + a[2:] == b
 
 
+def slip_keys(name: str) -> set[str]:
+    """Keys of which any two near misses share one: the name, with any one letter left out."""
+    letters = _letters(name)[:_INDEXED_LETTERS]
+    return {letters[:gap] + letters[gap + 1 :] for gap in range(len(letters) + 1)}
+
+
+def usual_marks(cells: Sequence[Any], separator: str | None) -> set[str]:
+    """The decimal mark to read `1.250` and `1,250` by. There is none if the column leaves doubt."""
+    if marks := decimal_marks(cells):
+        return marks
+    texts = [_digits(cell) for cell in cells if isinstance(cell, str)]
+    grouped = list(filter(_GROUPED.fullmatch, texts))
+    # A program that pads 1.25 to 1.250 would write 980 as 980.000.
+    has_bare = len(texts) < len(cells) or any(re.fullmatch(r"[+-]?[0-9]+", text) for text in texts)
+    if has_bare and any(text.endswith("0") for text in grouped):
+        return set()
+    if separator != ";":
+        return {"."}
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    return set() if any("." in text for text in grouped) else {","}
+
+
 def decimal_marks(cells: Iterable[Any]) -> set[str]:
     """The decimal marks that a column shows beyond doubt: `1,5` does, and `1,500` does not."""
     marks = set()
@@ -94,11 +126,8 @@ def to_number(cell: Any, marks: set[str]) -> float:
     text = _digits(cell)
     if grouped := _GROUPED.fullmatch(text):
         mark = grouped[1]
-        if marks != {mark} and (marks or mark == ","):
-            raise CellError(
-                f"{clean(cell)!r} may have a decimal mark or a thousands separator. Pass "
-                "decimal=',' or decimal='.'."
-            )
+        if marks != {mark}:
+            raise AmbiguousNumberError(clean(cell))
     else:
         mark = min(decimal_marks([text]), default=".")
     return with_mark(cell, mark)

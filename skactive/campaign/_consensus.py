@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +11,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skactive._typing import FloatArray
-from skactive.campaign._ids import Id
+from skactive.campaign._ids import Id, some
 from skactive.campaign._lists import Tags, from_target, parts, to_target
 from skactive.labelers import DawidSkene
+
+_LEAST_CHECKS = 5  # answers for settled rows, from which a labeller counts as checked
 
 
 class LabelerQuality(NamedTuple):
@@ -23,9 +26,12 @@ class LabelerQuality(NamedTuple):
     accuracy: float | None = None
     confusion: Any = None
     rmse: float | None = None
+    trusted: bool = False
 
     def __str__(self) -> str:
         counts = f"{self.n_answers:,} answers, {self.n_shared:,} shared"
+        if self.trusted:
+            return f"trusted ({counts})"
         if self.accuracy is not None:
             return f"accuracy {self.accuracy:.2f} ({counts})"
         return f"{'not known' if self.rmse is None else f'RMSE {self.rmse:.4g}'} ({counts})"
@@ -36,9 +42,29 @@ class Consensus:
     """Dawid-Skene for classes and the median for numbers, output by output, done when needed."""
 
     votes: dict[tuple[Id, str], Any]  # each labeller's last answer for a row
-    settled: dict[Id, Any]  # the last answer that bears no name
+    settled: dict[Id, Any]  # the last answer that bears no name, or a trusted one
+    settled_by: dict[Id, str | None]
+    trusted: frozenset[str]
     classifies: bool
     tags: Tags
+
+    @classmethod
+    def of(
+        cls,
+        answers: list[tuple[Id, str | None, Any]],
+        trusted: Iterable[str],
+        classifies: bool,
+        tags: Tags,
+    ) -> "Consensus":
+        """From each answer's id, labeller and label, oldest first."""
+        trusted = frozenset(trusted)
+        votes, settled, settled_by = {}, {}, {}
+        for id_, name, label in answers:
+            if name is None or name in trusted:
+                settled[id_], settled_by[id_] = label, name
+            else:
+                votes[id_, name] = label
+        return cls(votes, settled, settled_by, trusted, classifies, tags)
 
     @cached_property
     def by_row(self) -> dict[Id, dict[str, Any]]:
@@ -63,14 +89,62 @@ class Consensus:
         right = np.ones(len(self.by_row))
         for model in self._models:
             right *= model.proba_[model.labels_[:, None] == model.classes_]
-        return dict(zip(self.by_row, right.tolist(), strict=True)) | dict.fromkeys(
-            self.settled, 1.0
+        found = dict(zip(self.by_row, right.tolist(), strict=True))
+        return found | dict.fromkeys(self.undecided, 0.5) | dict.fromkeys(self.settled, 1.0)
+
+    @cached_property
+    def undecided(self) -> list[Id]:
+        """The rows on which two labellers disagree, with nothing to show who is right."""
+        return [
+            id_
+            for id_, row in self.by_row.items()
+            if id_ not in self.settled and len(set(row.values())) > 1 and row.keys() <= self._alike
+        ]
+
+    @property
+    def caveat(self) -> str | None:
+        if not (n := len(self.undecided)):
+            return None
+        names = sorted({name for id_ in self.undecided for name in self.by_row[id_]})
+        return (
+            f"{some(names)} disagree on {n:,} row{'s' * (n > 1)}, and two labellers alone cannot "
+            "be told apart, so those labels are a toss-up. Have a third answer the same rows, or "
+            "name the better one: Campaign(..., trusted=[name])."
         )
+
+    @cached_property
+    def _alike(self) -> set[str]:
+        """The labellers whose errors cannot be told from those of whom they share rows with.
+
+        Agreement only shows the product of two labellers' skills. It fixes each one's if the
+        overlaps form a cycle of odd length, such as a triangle, or reach a labeller who has been
+        checked against settled rows.
+        """
+        if not self.classifies:
+            return set()
+        peers: dict[str, set[str]] = defaultdict(set)
+        for names in {frozenset(row) for row in self.by_row.values() if len(row) > 1}:
+            for name in names:
+                peers[name] |= names - {name}
+        checks = Counter(name for id_, name in self.votes if id_ in self.settled)
+        alike: set[str] = set()
+        unseen = set(peers)
+        while unseen:
+            sides, queue = {(first := unseen.pop()): False}, [first]
+            for name in queue:
+                queue += (new := peers[name] - sides.keys())
+                sides |= dict.fromkeys(new, not sides[name])
+            unseen -= sides.keys()
+            is_two_sided = all(sides[name] != sides[peer] for name in sides for peer in peers[name])
+            if is_two_sided and max(checks[name] for name in sides) < _LEAST_CHECKS:
+                alike |= sides.keys()
+        return alike
 
     @cached_property
     def n_shared(self) -> Counter[str]:
         shared = (row for id_, row in self.by_row.items() if len(row) > 1 or id_ in self.settled)
-        return Counter(labeler for row in shared for labeler in row)
+        ruled = (name for id_, name in self.settled_by.items() if name and id_ in self.by_row)
+        return Counter(labeler for row in shared for labeler in row) + Counter(ruled)
 
     def gains(self, labeler: str) -> tuple[dict[Id, float], float]:
         """The gain of this labeller's answer for each row, most wanted first, and for a new row."""
@@ -83,6 +157,7 @@ class Consensus:
             )
             again, new = np.sum(each_again, axis=0), sum(each_new)
             doubt = 1 - np.array([self.confidence[id_] for id_ in self.by_row])
+            again = doubt if labeler in self.trusted else again  # their answer ends all doubt
         ids = list(self.by_row)
         # Ties go in a fixed but mixed order, since the ids may be sorted by topic.
         order = np.lexsort((np.random.default_rng(0).random(len(ids)), -doubt, -again))
@@ -90,12 +165,14 @@ class Consensus:
 
     def quality(self) -> dict[str, LabelerQuality]:
         counts = sorted(Counter(labeler for _, labeler in self.votes).items())
-        found = {}
+        found, in_doubt = {}, {name for id_ in self.undecided for name in self.by_row[id_]}
         for index, (name, n_answers) in enumerate(counts):
             scores = {}
-            if self.n_shared[name]:
+            if self.n_shared[name] and name not in in_doubt:
                 scores = self._accuracy(index) if self.classifies else self._error(name)
             found[name] = LabelerQuality(n_answers, self.n_shared[name], **scores)
+        for name, n_answers in sorted(Counter(filter(None, self.settled_by.values())).items()):
+            found[name] = LabelerQuality(n_answers, self.n_shared[name], trusted=True)
         return found
 
     @cached_property
@@ -107,9 +184,8 @@ class Consensus:
         known = {id_: parts(to_target(label, self.tags)) for id_, label in self.settled.items()}
         answers = (parts(to_target(label, self.tags)) for label in self.votes.values())
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", ConvergenceWarning
-            )  # a campaign has no max_iter to raise
+            # A campaign has no max_iter to raise.
+            warnings.simplefilter("ignore", ConvergenceWarning)
             return [
                 DawidSkene().fit(ids, labelers, column, known={i: known[i][output] for i in known})
                 for output, column in enumerate(zip(*answers, strict=True))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skactive._pool import Pool, as_rows, column_names, n_rows, take
+from skactive._pool import Pool, as_rows, check_same_order, column_names, n_rows, take
 from skactive._pool.rows import as_frame
 from skactive._typing import IntArray, Rows
 from skactive.campaign._file import get_setting, set_setting
@@ -25,6 +25,8 @@ class Data:
         self.X = as_rows(X)
         if not (size := n_rows(self.X)):
             raise ValueError("X has no rows. Pass the pool of rows to be labelled.")
+        check_same_order(ids, "ids", self.X)
+        check_same_order(display, "display", self.X)
         self.ids = Ids(ids, size)
         self.display = self.X if display is None else as_rows(display, "display")
         if n_rows(self.display) != size:
@@ -44,17 +46,43 @@ class Data:
         db.executemany("DELETE FROM rows WHERE id = ?", unused)
         set_setting(db, "n_rows", len(self.ids))
         set_setting(db, "columns", self._names())
-        spread = np.linspace(0, len(self.ids) - 1, min(len(self.ids), _WITNESSES), dtype=np.intp)
-        ids = list(used.union(self.ids.values[spread].tolist()))
+        self.adopt_display(db)
+        ids = list(used.union(self._witnesses()))
         db.executemany(
             "INSERT INTO rows VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET fingerprint = ?2",
-            zip(ids, self._fingerprints(db, self.ids.positions(ids)), strict=True),
+            zip(ids, self.fingerprints(db, self.ids.positions(ids)), strict=True),
         )
+
+    def adopt_display(self, db: Connection) -> None:
+        if self.display is not self.X:
+            ids = self._witnesses()
+            prints = self._of_display(self.ids.positions(ids))
+            set_setting(db, "display", list(zip(ids, prints, strict=True)))
+
+    def check_display(self, db: Connection) -> bool:
+        """Whether `display` is new to the file. It may change, but raises if it was reordered."""
+        if self.display is self.X:
+            return False
+        known = dict(get_setting(db, "display") or ())
+        positions = self.ids.find(known)
+        present = list(compress(known, positions >= 0))
+        found = dict(zip(present, self._of_display(positions[positions >= 0]), strict=True))
+        if not (changed := [id_ for id_ in present if known[id_] != found[id_]]):
+            return not present
+        everywhere = set(self._of_display(np.arange(len(self.ids))))
+        moved = [id_ for id_ in changed if known[id_] in everywhere]
+        if len(moved) > max(1, len(changed) // 2):
+            raise ValueError(
+                f"display is in another order than before: what it showed for ids {some(moved)} "
+                "now stands in other rows, so labellers would see the wrong ones. Pass it in the "
+                "order of X. If this order is the right one, pass accept_changes=True."
+            )
+        return True
 
     def register(self, db: Connection, ids: Iterable[Id]) -> None:
         """Fingerprint rows that come into use."""
         new = list(ids)
-        prints = self._fingerprints(db, self.ids.positions(new))
+        prints = self.fingerprints(db, self.ids.positions(new))
         db.executemany("INSERT OR IGNORE INTO rows VALUES (?, ?)", zip(new, prints, strict=True))
 
     def check_size(self, db: Connection) -> None:
@@ -78,7 +106,7 @@ class Data:
             )
         if len(present) < len(known):
             self.ids.positions(ever_held(db))
-        found = self._fingerprints(db, positions[positions >= 0])
+        found = self.fingerprints(db, positions[positions >= 0])
         if changed := [id_ for id_, new in zip(present, found, strict=True) if known[id_] != new]:
             raise ValueError(
                 f"X is not this campaign's data: {len(changed):,} of the {len(present):,} rows "
@@ -87,11 +115,19 @@ class Data:
                 "have changed, pass accept_changes=True."
             )
 
+    def _witnesses(self) -> list[Id]:
+        spread = np.linspace(0, len(self.ids) - 1, min(len(self.ids), _WITNESSES), dtype=np.intp)
+        return self.ids.values[spread].tolist()
+
+    def _of_display(self, positions: IntArray) -> list[str]:
+        chunks = Pool(self.display).map(fingerprints, positions)
+        return [each.hex() for each in chain.from_iterable(chunks)]
+
     def _names(self) -> list[str] | None:
         names = column_names(self.X)
         return None if names is None else [str(name) for name in names]
 
-    def _fingerprints(self, db: Connection, positions: IntArray) -> list[bytes]:
+    def fingerprints(self, db: Connection, positions: IntArray) -> list[bytes]:
         names, first = self._names(), get_setting(db, "columns")
         is_reordered = names and first and names != first and sorted(names) == sorted(first)
         order = [names.index(name) for name in first] if names and is_reordered else None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ from scipy import sparse
 
 from skactive._checks import check_option
 from skactive._pool import column_names, take
+from skactive._pool.columns import is_missing
 from skactive._pool.rows import as_frame
 from skactive._typing import IntArray, Rows
+from skactive.campaign._cells import clean, fold
 
 _WIDEST_ARRAY = 50
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -29,14 +31,33 @@ def shown(X: Rows, positions: IntArray, columns: Any = None) -> dict[str, list[A
     return {str(name): table[name] for name in (table if columns is None else columns)}
 
 
+def showable(X: Rows, headers: Iterable[str]) -> dict[str, Any]:
+    """Those of a sheet's `headers` that name a column of X, each with its key for `shown`."""
+    rows = take(X, slice(1))
+    if len(getattr(rows, "shape", ())) >= 2 and column_names(rows) is None:
+        width = rows.shape[1] if len(rows.shape) == 2 else 0
+        numbered = (header for header in headers if re.fullmatch("x[0-9]{1,9}", fold(header)))
+        return {header: n for header in numbered if (n := int(fold(header)[1:])) < width}
+    names = list(_named_columns(rows))
+    if names in (["text"], ["value"]) and column_names(rows) is None:  # it varies with the rows
+        return {header: None for header in headers if fold(header) in ("text", "value")}
+    found = {}
+    for header in headers:
+        bare = clean(header).removeprefix("'").removesuffix(" (data)")
+        alike = [name for name in names if fold(name) in (fold(header), fold(bare))]
+        if len(matches := [name for name in alike if clean(name) == bare] or alike) == 1:
+            found[header] = matches[0]
+    return found
+
+
 def plain(value: Any) -> str | int | float | bool | None:
     """A value that any sheet can hold. Missing ones are None."""
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+    if is_missing(value):
         return None
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)
     return value if isinstance(value, int | float) else str(value)
 
 

@@ -1,25 +1,28 @@
 """Sheets going out of a campaign, and coming back."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from skactive._checks import check_option
+from skactive._files import draft_of
 from skactive._pool import Pool
 from skactive._typing import IntArray, Rows
-from skactive.campaign import _ledger
+from skactive.campaign import _ledger, _right_rows, _sheet_log
+from skactive.campaign._changes import Changes
 from skactive.campaign._display import shown
 from skactive.campaign._ids import Id
-from skactive.campaign._importing import ImportReport, author, compare, match_sheet
-from skactive.campaign._label_cells import label_reader
+from skactive.campaign._importing import ImportReport, Matched, author, match_sheet, read_for
+from skactive.campaign._label_cells import LabelOptions, label_reader
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import from_predictions, parts, to_cell
+from skactive.campaign._overwriting import check_replaceable
 from skactive.campaign._project import Project, check_labeler
-from skactive.campaign._reading import Sheet, read_sheet
-from skactive.campaign._writing import check_target, draft_of, with_own_columns, write_table
+from skactive.campaign._writing import check_target, with_own_columns, write_table
 
 
 def export_batch(
@@ -34,11 +37,11 @@ def export_batch(
     again: bool | str,
 ) -> list[Id]:
     check_suggest(suggest, audit)
-    _check_destination(project, path, 0, is_batch=True)
+    check_target(path, 0)
     data, model = project.data, project.model
     handed_out: list[Id] = []
 
-    def write(ledger: Ledger, ids: list[Id]) -> None:
+    def write(db: Connection, ledger: Ledger, ids: list[Id]) -> None:
         own: dict[str, list[Any]] = {"id": ids}
         if suggest:
             own["suggestion"] = list(map(to_cell, model.predict(ledger, ids)))
@@ -46,14 +49,18 @@ def export_batch(
         table = with_own_columns(shown(data.display, data.ids.positions(ids), columns), own)
         rows = zip(*table.values(), strict=True)
         choices = [] if ledger.has_lists and not ledger.tags else sorted(model.classes(ledger))
-        write_table(draft, list(table), rows, choices, several=ledger.has_lists)
+        stamp = _right_rows.stamp(db, data, ids)
+        write_table(draft, list(table), rows, choices, several=ledger.has_lists, stamp=stamp)
+        digest = _sheet_log.digest_of(draft)
+        _sheet_log.add(db, "batch", path.name, digest, _right_rows.sent_cells(table))
 
     try:
         with draft_of(path) as draft:
+            check_replaceable(project, path)
             handed_out = project.hand_out(
                 n, audit=audit, labeler=labeler, again=again, source=path.name, deliver=write
             )
-    except OSError:
+    except BaseException:
         if handed_out:  # only the renaming failed, as when the file is open in a spreadsheet
             project.release(handed_out)
         raise
@@ -69,31 +76,44 @@ def check_suggest(suggest: bool, audit: bool) -> None:
 
 
 def import_labels(
-    project: Project,
-    path: Path,
-    *,
-    labeler: str | None,
-    new_classes: bool | Collection[Any] | None,
-    encoding: str | None,
-    decimal: str | None,
+    project: Project, path: Path, labeler: str | None, encoding: str | None, options: LabelOptions
 ) -> ImportReport:
     check_labeler(labeler)
-    check_option(decimal, "decimal", (None, ".", ","))
-    if isinstance(new_classes, str) or not isinstance(new_classes, bool | Collection | None):
-        raise TypeError(f"new_classes must be True, False or a list, such as [{new_classes!r}].")
-    model, sheet = project.model, _read(project, path, encoding, new_classes)
-    with project.file.transaction(write=True) as db:
+    model, sheet = project.model, read_for(project, path, encoding, options.new_classes)
+
+    def match(db: Connection) -> tuple[Ledger, Matched]:
         ledger = project.read(db)
-        read_label = label_reader(sheet, model, ledger, new_classes, decimal)
-        labels = match_sheet(db, path, sheet, project.data.ids, read_label)
+        return ledger, match_sheet(
+            db, project.data, sheet, label_reader(sheet, model, ledger, options)
+        )
+
+    with project.file.transaction() as db:  # a faulty sheet need not take the write lock
+        version, (ledger, matched) = _ledger.last_action(db), match(db)
+    with project.file.transaction(write=True) as db:
+        if _ledger.last_action(db) != version:
+            ledger, matched = match(db)
         if ledger.consensus and labeler is None:
-            labeler = author(db, labels, path.name)
-        labelers = {id_: labeler or ledger.pending.get(id_) for id_ in labels}
-        outcomes, news = compare(db, labels, labelers, path.name, pooled=bool(ledger.consensus))
-        project.answer(db, "import", path.name, news, labelers)
+            labeler = author(db, matched.labels, path.name)
+        labelers = {id_: labeler or ledger.pending.get(id_) for id_ in matched.labels}
+        changes = Changes(db, ledger, matched, labelers)
+        outcomes, news = changes.sort()
+        action = project.answer(db, "import", path.name, news, labelers)
+        is_known = "import" in _sheet_log.kinds_with(db, "digest", sheet.digest)
+        if news or (labelers and not is_known):
+            rows = [(id_, label, labelers[id_]) for id_, label in changes.labels.items()]
+            _sheet_log.add(db, "import", path.name, sheet.digest, rows, action)
     given = {value for label in news.values() for value in parts(label)}
-    classes = given.difference(model.classes(ledger)) if model.classifies else ()
-    return ImportReport(path.name, **outcomes, n_blank=sheet.n_blank, new_classes=sorted(classes))
+    classes = sorted(given.difference(model.classes(ledger)), key=_by_type)
+    return ImportReport(
+        path.name,
+        **outcomes,
+        n_blank=sheet.n_blank,
+        new_classes=classes if model.classifies else [],
+    )
+
+
+def _by_type(label: Any) -> tuple[bool, Any]:
+    return isinstance(label, str), label
 
 
 def undo_import(project: Project) -> list[Id]:
@@ -107,7 +127,8 @@ def export_labels(project: Project, path: Path, columns: Any) -> None:
     with project.file.transaction() as db:
         ledger = project.read(db)
         last = {answer.id: answer for answer in _ledger.history(db) if not answer.undone}
-    _check_destination(project, path, len(last))
+        stamp = _right_rows.stamp(db, project.data, list(last))
+    check_target(path, len(last))
     own: dict[str, list[Any]] = {
         "id": list(last),
         "label": [to_cell(ledger.labels[id_]) for id_ in last],
@@ -117,25 +138,27 @@ def export_labels(project: Project, path: Path, columns: Any) -> None:
     }
     if (consensus := ledger.consensus) is not None:
         names = {id_: list(consensus.by_row.get(id_, ())) for id_ in last}
-        own["labeler"] = [None if i in consensus.settled else "; ".join(names[i]) for i in last]
-        own["n_answers"] = [len(each) for each in names.values()]
+        own["labeler"] = [consensus.settled_by.get(i, "; ".join(names[i])) for i in last]
+        own["n_answers"] = [len(names[i]) + bool(consensus.settled_by.get(i)) for i in last]
         if consensus.classifies:
             own["confidence"] = [round(consensus.confidence[id_], 6) for id_ in last]
     data = project.data
     table = with_own_columns(shown(data.display, data.ids.positions(last), columns), own)
-    with draft_of(path) as draft:
-        write_table(draft, list(table), zip(*table.values(), strict=True))
+    _write(project, path, "labels", list(table), zip(*table.values(), strict=True), stamp)
 
 
 def export_predictions(project: Project, path: Path, columns: Any) -> None:
     data, ledger = project.data, project.ledger()
     remaining = np.delete(np.arange(len(data.ids)), data.ids.positions(ledger.latest))
-    _check_destination(project, path, len(remaining))
+    check_target(path, len(remaining))
     learner = project.model.current(ledger)
     estimator = learner.estimator_  # which raises during a cold start, and says why
     has_confidence = (
         is_classifier(estimator) and hasattr(estimator, "predict_proba") and not ledger.has_lists
     )
+    rejected = project.model.rejected(ledger, sorted(ledger.given_up.difference(ledger.latest)))
+    blank = data.ids.positions(rejected)
+    remaining = np.setdiff1d(remaining, blank, assume_unique=True)
     names = ["prediction", "confidence"][: 1 + has_confidence]
 
     def predict(rows: Rows) -> list[list[Any]]:
@@ -150,55 +173,31 @@ def export_predictions(project: Project, path: Path, columns: Any) -> None:
 
     def rows() -> Iterator[tuple[Any, ...]]:
         start = 0
-        for values in Pool(data.X, learner.chunk_size).map(predict, remaining):
-            end = start + len(values[0])
-            yield from zip(*table(remaining[start:end], values).values(), strict=True)
-            start = end
-
-    with draft_of(path) as draft:
-        write_table(draft, list(table(remaining[:0], [[] for _ in names])), rows())
-
-
-def _read(project: Project, path: Path, encoding: str | None = None, named: Any = None) -> Sheet:
-    ledger = project.ledger()
-    words = [*project.model.classes(ledger), *(named if isinstance(named, Collection) else ())]
-    return read_sheet(path, encoding=encoding, words=[*words, *ledger.pending])
-
-
-def _check_destination(project: Project, path: Path, n_rows: int, is_batch: bool = False) -> None:
-    """Never write over the campaign, or over a labeller's work."""
-    check_target(path, n_rows)
-    if not path.exists() or not path.stat().st_size:
-        return
-    if path.samefile(project.file.path):
-        raise FileExistsError(f"{path} is the campaign itself. Choose another name.")
-    try:
-        sheet = _read(project, path)
-    except ValueError:
-        is_safe = not is_batch  # under a batch's name, it may be a sheet that needs mending
-    else:
-        is_safe = _is_imported(project, path, sheet)
-    if not is_safe:
-        raise FileExistsError(
-            f"{path} exists, and may hold labels that were never imported. Import it, remove it, "
-            "or choose another name."
-        )
-
-
-def _is_imported(project: Project, path: Path, sheet: Sheet) -> bool:
-    with project.file.transaction() as db:
-        ledger = project.read(db)
-        read_label = label_reader(sheet, project.model, ledger, new_classes=True)
         try:
-            labels = match_sheet(db, path, sheet, project.data.ids, read_label)
-        except ValueError:
-            return False
-        answers = _ledger.history(db, labels)
-        asked = _ledger.ever_asked(db, labels) if ledger.consensus else []
-    stored = {each.id for each in answers if each.label == labels[each.id]}
-    if ledger.consensus:
-        stored |= {id_ for id_, label in labels.items() if ledger.labels.get(id_) == label}
-        # Another labeller's equal answer does not stand for that of whoever got this sheet.
-        owed = {(id_, name) for id_, name, source in asked if source == path.name}
-        stored -= {id_ for id_, _ in owed - {(each.id, each.labeler) for each in answers}}
-    return len(stored) == len(labels)
+            for values in Pool(data.X, learner.chunk_size).map(predict, remaining):
+                end = start + len(values[0])
+                yield from zip(*table(remaining[start:end], values).values(), strict=True)
+                start = end
+        except Exception:
+            project.model.check_takes(ledger, data.ids.values[remaining[start:]].tolist())
+            raise
+        yield from zip(*table(blank, [[None] * len(blank) for _ in names]).values(), strict=True)
+
+    _write(project, path, "predictions", list(table(remaining[:0], [[] for _ in names])), rows())
+
+
+def _write(
+    project: Project,
+    path: Path,
+    kind: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    stamp: str | None = None,
+) -> None:
+    with draft_of(path) as draft:
+        check_replaceable(project, path)
+        write_table(draft, header, rows, stamp=stamp)
+        digest = _sheet_log.digest_of(draft)
+    # A campaign that is read-only can still export. The record only spares a later refusal.
+    with suppress(OSError), project.file.transaction(write=True) as db:
+        _sheet_log.add(db, kind, path.name, digest)

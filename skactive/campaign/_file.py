@@ -90,7 +90,7 @@ class CampaignFile:
             raise self._explained(error) from error
 
     def _connect(self, options: str) -> sqlite3.Connection:
-        uri = f"{self.path.as_uri()}?{options}"
+        uri = f"{sqlite_uri(self.path.as_uri())}?{options}"
         return sqlite3.connect(uri, uri=True, timeout=_SECONDS_TO_WAIT, isolation_level=None)
 
     def _check_format(self, db: sqlite3.Connection) -> None:
@@ -130,7 +130,7 @@ class CampaignFile:
             )
         return OSError(
             f"{self.path} could not be used: {error}. Nothing was changed. Check that it is still "
-            "there, that it and its folder are writable and that the disk has room, and try again."
+            "there, on a local disk that has room, and that it and its folder are writable."
         )
 
     def _foreign(self) -> ValueError:
@@ -144,6 +144,11 @@ class CampaignFile:
             f"{self.path} is damaged ({' '.join(fault.split())}). It was left untouched. Restore "
             "a backup, or rescue a copy with the `.recover` command of the sqlite3 program."
         )
+
+
+def sqlite_uri(uri: str) -> str:
+    """SQLite allows no host in a file URI, so that of a Windows share must be part of the path."""
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 def is_empty(db: sqlite3.Connection) -> bool:

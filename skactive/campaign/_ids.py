@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from skactive._pool import check_same_order
 from skactive._typing import IntArray
 
 Id: TypeAlias = int | str
@@ -106,6 +107,26 @@ def as_ids(ids: Any) -> np.ndarray:
         return np.fromiter(listed, dtype=object if str in kinds else np.int64, count=len(listed))
     except OverflowError:
         raise ValueError("Integer ids must fit in 64 signed bits. Convert them with str.") from None
+
+
+def check_pairing(given: Any, ids: list[Id], labels: Any) -> None:
+    """Labels go with ids by position. Raise where their containers say something else."""
+    if not isinstance(given, set | frozenset) and not hasattr(labels, "iloc"):
+        return
+    rows = np.asarray(labels, dtype=object).tolist()
+    if not isinstance(rows, list) or len(rows) != len(ids) or len(set(map(repr, rows))) < 2:
+        return
+    if isinstance(given, set | frozenset):
+        raise ValueError("ids is a set, which has no order to pair the labels by. Pass a list.")
+    if hasattr(given, "iloc") and given.index.equals(labels.index):
+        return
+    check_same_order(labels, "labels", given)
+    if (index := labels.index.tolist()) != ids and set(index) == set(ids):
+        raise ValueError(
+            "The index of labels holds the ids in another order, so it is not clear which label is "
+            "whose. Pass labels.loc[ids] to go by id, or labels.tolist() to go by position. "
+            "Nothing was changed."
+        )
 
 
 def some(items: Iterable[Any], limit: int = 5) -> str:

@@ -1,20 +1,26 @@
-"""Turning a returned sheet into labels, all or nothing, with a report."""
+"""Turning a returned sheet into labels for the right rows, all or nothing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
-from skactive.campaign import _ledger
+from skactive.campaign import _ledger, _right_rows
 from skactive.campaign._cells import CellError, is_blank
-from skactive.campaign._ids import Id, Ids, some
-from skactive.campaign._ledger import Answer
+from skactive.campaign._data import Data
+from skactive.campaign._ids import Id, some
 from skactive.campaign._matching import IdMatcher
-from skactive.campaign._reading import Sheet
+from skactive.campaign._project import Project
+from skactive.campaign._reading import Entry, Sheet, read_sheet
 
 _PROBLEMS_SHOWN = 20
+_IF_WRONG_ROWS = (
+    "So the labels may belong to other rows: a column was sorted on its own, an id was changed, or "
+    "the sheet is another campaign's. Put each id back beside its row. If the ids are right, "
+    "delete the columns that differ and import the sheet again."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,40 +41,88 @@ class ImportReport:
             f"{len(self.unchanged):,} unchanged, {self.n_blank:,} left blank."
         )
         if self.outdated:
-            text += f" Corrections made since its last import were kept: ids {some(self.outdated)}."
+            text += (
+                f" Later corrections and withdrawals were kept: ids {some(self.outdated)}. To "
+                "change those, use teach."
+            )
         if self.new_classes:
             text += f" New classes: {some(self.new_classes, 20)}."
         return text
 
 
+@dataclass(frozen=True)
+class Matched:
+    """A sheet in the campaign's terms. `entries` are those whose id is known, labelled or not."""
+
+    name: str
+    digest: bytes
+    labels: dict[Id, Any]
+    entries: list[Entry]
+    ids: list[Id]
+    columns: list[_right_rows.ShownColumn]
+    times: dict[Id, Any]  # if `export_labels` wrote it
+
+
+def read_for(project: Project, path: Path, encoding: str | None = None, named: Any = None) -> Sheet:
+    """Read a sheet, with the campaign's classes and ids as clues to its encoding."""
+    ledger = project.ledger()
+    words = [*project.model.classes(ledger), *(named if isinstance(named, Collection) else ())]
+    return read_sheet(path, encoding=encoding, words=[*words, *ledger.pending])
+
+
 def match_sheet(
-    db: Connection, path: Path, sheet: Sheet, ids: Ids, read_label: Callable[[Any], Any]
-) -> dict[Id, Any]:
+    db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
+) -> Matched:
     """The sheet's labels by id. Raises with every problem and its row."""
-    read_id = IdMatcher(ids, sheet, _ledger.ever_held(db))
+    labels, known = _labels(sheet, IdMatcher(data.ids, sheet, _ledger.ever_held(db)), read_label)
+    entries, ids = list(known), list(known.values())
+    columns = _right_rows.shown_columns(
+        db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed
+    )
+    if problems := _right_rows.wrong_rows(entries, ids, columns):
+        raise _refusal(sheet, problems, _IF_WRONG_ROWS)
+    vouchers = (column.vouches_for(row) for column in columns for row in range(len(ids)))
+    if labels and _right_rows.is_foreign(db, data, sheet, ids) and not any(vouchers):
+        finding = "Another campaign wrote it, in which the same ids stand for other data."
+        remedy = "Import it there. If they are the same items, save it as CSV and import that."
+        raise _refusal(sheet, [finding], remedy)
+    is_export = bool(entries) and all(
+        entries[0].other(name) is not None for name in ("time", "audit")
+    )
+    times = {id_: entry.other("time") for entry, id_ in known.items()} if is_export else {}
+    return Matched(sheet.name, sheet.digest, labels, entries, ids, columns, times)
+
+
+def _labels(
+    sheet: Sheet, read_id: IdMatcher, read_label: Callable[[Any], Any]
+) -> tuple[dict[Id, Any], dict[Entry, Id]]:
     labels: dict[Id, Any] = {}
+    known: dict[Entry, Id] = {}
     places: dict[Id, str] = {}
-    problems = []
-    for where, id_cell, label_cell in sheet.entries:
-        if is_blank(label_cell):
+    problems: list[tuple[str, Any]] = []
+    for entry in sheet.entries:
+        try:
+            known[entry] = read_id(entry.id)
+        except CellError as error:
+            problems += [] if is_blank(entry.label) else [(entry.where, error)]
+        if is_blank(entry.label):
             continue
-        found = []
-        for read, cell in ((read_id, id_cell), (read_label, label_cell)):
-            try:
-                found.append(read(cell))
-            except CellError as error:
-                problems.append(f"{where}: {error}")
-        if len(found) == 2:
-            id_, label = found
-            first = places.setdefault(id_, where)
-            if labels.setdefault(id_, label) != label:
-                problems.append(
-                    f"{where}: the id {id_!r} is {label!r} here, but {labels[id_]!r} in {first}. "
-                    "Keep one of the conflicting labels."
-                )
+        try:
+            label = read_label(entry.label)
+        except CellError as error:
+            problems.append((entry.where, error))
+            continue
+        if (id_ := known.get(entry)) is None:
+            continue
+        first = places.setdefault(id_, entry.where)
+        if labels.setdefault(id_, label) != label:
+            conflict = f"the id {id_!r} is {label!r} here, but {labels[id_]!r} in {first}."
+            problems.append((entry.where, f"{conflict} Keep one of the conflicting labels."))
     if problems:
-        raise _refusal(path, problems)
-    return labels
+        # Only those that are shown are put into words, which is slow for an unknown class.
+        lines = [f"{where}: {problem}" for where, problem in problems[:_PROBLEMS_SHOWN]]
+        raise _refusal(sheet, [*lines, *problems[_PROBLEMS_SHOWN:]])
+    return labels, known
 
 
 def author(db: Connection, ids: Collection[Id], source: str) -> str | None:
@@ -91,43 +145,8 @@ def author(db: Connection, ids: Collection[Id], source: str) -> str | None:
     )
 
 
-def compare(
-    db: Connection,
-    labels: dict[Id, Any],
-    labelers: dict[Id, str | None],
-    source: str,
-    *,
-    pooled: bool,
-) -> tuple[dict[str, list[Id]], dict[Id, Any]]:
-    """The ids sorted into the report's four lists, and the labels that are worth storing.
-
-    Where answers are `pooled`, a label is compared with its own labeller's only.
-    """
-    earlier: dict[Id, list[Answer]] = defaultdict(list)
-    for answer in _ledger.history(db, labels):
-        if not answer.undone and (not pooled or answer.labeler == labelers[answer.id]):
-            earlier[answer.id].append(answer)
-    outcomes: dict[str, list[Id]] = {"added": [], "corrected": [], "unchanged": [], "outdated": []}
-    news = {}
-    for id_, label in labels.items():
-        answers = earlier[id_]
-        own = [answer for answer in answers if labelers[id_] in (None, answer.labeler)]
-        if not answers:
-            outcome = "added"
-        elif answers[-1].label == label:
-            outcome = "unchanged"
-        else:
-            from_here = [answer.label for answer in own if answer.source == source]
-            outcome = "outdated" if from_here[-1:] == [label] else "corrected"
-        outcomes[outcome].append(id_)
-        agrees_anew = outcome == "unchanged" and not (own and own[-1].label == label)
-        if outcome in ("added", "corrected") or agrees_anew:
-            news[id_] = label
-    return outcomes, news
-
-
-def _refusal(path: Path, problems: list[str]) -> ValueError:
-    lines = problems[:_PROBLEMS_SHOWN]
+def _refusal(sheet: Sheet, problems: Sequence[Any], *remedy: str) -> ValueError:
+    lines = list(problems[:_PROBLEMS_SHOWN])
     if rest := len(problems) - len(lines):
         lines.append(f"and {rest:,} more")
-    return ValueError("\n  ".join([f"Nothing was imported from {path.name}:", *lines]))
+    return ValueError("\n  ".join([f"Nothing was imported from {sheet.name}:", *lines, *remedy]))

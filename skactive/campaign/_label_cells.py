@@ -1,16 +1,18 @@
 """From the `label` cells of a sheet to classes, numbers, or lists of those."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+from skactive._checks import check_option
 from skactive.campaign._cells import (
     CellError,
     clean,
-    decimal_marks,
     fold,
     is_blank,
     to_number,
+    usual_marks,
     with_mark,
 )
 from skactive.campaign._ledger import Ledger
@@ -20,20 +22,32 @@ from skactive.campaign._model import Follower
 from skactive.campaign._reading import Sheet
 
 
+@dataclass(frozen=True)
+class LabelOptions:
+    """The arguments of `import_labels` that say how to read a label."""
+
+    new_classes: bool | Collection[Any] | None = None
+    decimal: str | None = None
+    verbatim: bool = False
+
+    def __post_init__(self) -> None:
+        check_option(self.decimal, "decimal", (None, ".", ","))
+        check_option(self.verbatim, "verbatim", (False, True))
+        new = self.new_classes
+        if isinstance(new, str) or not isinstance(new, bool | Collection | None):
+            raise TypeError(f"new_classes must be True, False or a list, such as [{new!r}].")
+
+
 def label_reader(
-    sheet: Sheet,
-    model: Follower,
-    ledger: Ledger,
-    new_classes: bool | Collection[Any] | None = None,
-    decimal: str | None = None,
+    sheet: Sheet, model: Follower, ledger: Ledger, options: LabelOptions
 ) -> Callable[[Any], Any]:
     """A function from a cell of `sheet` to its label, which raises CellError on a bad one."""
     cells = [entry.label for entry in sheet.entries if not is_blank(entry.label)]
     if not (ledger.has_lists or starts_lists(cells, model, ledger)):
-        return _value_reader(cells, sheet, model, ledger, new_classes, decimal)
+        return _value_reader(cells, sheet, model, ledger, options)
     split = partial(split_cell, classify=model.classifies, known=model.classes(ledger))
     values = [value for cell in cells for value in split(cell)]
-    read = _value_reader(values, sheet, model, ledger, new_classes, decimal)
+    read = _value_reader(values, sheet, model, ledger, options)
     if ledger.tags is not None:
         return lambda cell: _tags(split(cell), read, ledger.tags)
     width = len(next(iter(ledger.latest.values())) if ledger.latest else split(cells[0]))
@@ -65,24 +79,19 @@ def _outputs(cell: Any, values: list[str], read: Callable[[Any], Any], width: in
 
 
 def _value_reader(
-    cells: list[Any],
-    sheet: Sheet,
-    model: Follower,
-    ledger: Ledger,
-    new_classes: bool | Collection[Any] | None,
-    decimal: str | None,
+    cells: list[Any], sheet: Sheet, model: Follower, ledger: Ledger, options: LabelOptions
 ) -> Callable[[Any], Any]:
     if not model.classifies:
-        if decimal:
-            return partial(with_mark, mark=decimal)
-        marks = decimal_marks(cells)
-        # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        if not marks and sheet.separator == ";" and not any("." in cell for cell in cells):
-            marks = {","}
-        return partial(to_number, marks=marks)
+        if options.decimal:
+            return partial(with_mark, mark=options.decimal)
+        return partial(to_number, marks=usual_marks(cells, sheet.separator))
     known = model.classes(ledger)
-    new = bool(model.cold_start(ledger)) if new_classes is None else new_classes
-    match = ClassMatcher(known, cells, new, model.fixed_by(ledger))
+    new = bool(model.cold_start(ledger)) if options.new_classes is None else options.new_classes
+    are_texts = all(isinstance(entry.label, str | None) for entry in sheet.entries)
+    are_typed = sheet.separator is None and (are_texts or not ledger.has_lists)
+    match = ClassMatcher(
+        known, cells, new, model.fixed_by(ledger), verbatim=options.verbatim, are_typed=are_typed
+    )
 
     def read(cell: Any) -> Any:
         label = match(cell)

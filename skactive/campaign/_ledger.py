@@ -1,6 +1,7 @@
 """The record of answers and holds: reading the state that it adds up to, and adding to it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,9 +12,15 @@ from typing import Any, NamedTuple
 from skactive.campaign._consensus import Consensus
 from skactive.campaign._file import get_setting
 from skactive.campaign._ids import Id
-from skactive.campaign._lists import Tags, frozen
+from skactive.campaign._lists import Tags, as_text, frozen, parts
 
 _IN_FORCE = "JOIN actions ON actions.id = action WHERE undone_by IS NULL"
+_WITH_UNDOING = (
+    "JOIN actions ON actions.id = action "
+    "LEFT JOIN actions AS undoing ON undoing.id = actions.undone_by"
+)
+_WITHDRAWN = f"{_WITH_UNDOING} WHERE undoing.kind = 'withdraw'"
+STANDING_OR_WITHDRAWN = f"{_WITH_UNDOING} WHERE coalesce(undoing.kind = 'withdraw', 1)"
 
 
 class Answer(NamedTuple):
@@ -27,6 +34,16 @@ class Answer(NamedTuple):
     undone: bool
 
 
+class Given(NamedTuple):
+    """An answer that is in force, or was until its row was withdrawn."""
+
+    serial: int
+    label: Any
+    labeler: str | None
+    time: str
+    is_withdrawn: bool
+
+
 @dataclass(frozen=True)
 class Ledger:
     """The state of every row that is not simply unlabelled. Holds map an id to its labeller."""
@@ -37,6 +54,7 @@ class Ledger:
     audit: dict[Id, str | None]
     tags: Tags
     consensus: Consensus | None
+    withdrawn: frozenset[Id]  # and not labelled since
 
     @classmethod
     def read(cls, db: Connection, classifies: bool, cached: Consensus | None = None) -> "Ledger":
@@ -44,15 +62,30 @@ class Ledger:
         query = f"SELECT row_id, labeler, label FROM answers {_IN_FORCE} ORDER BY answers.id"
         answers = db.execute(query).fetchall()
         values = {text: frozen(json.loads(text)) for text in {text for _, _, text in answers}}
-        tags, consensus = frozen(get_setting(db, "tags")), None
-        if get_setting(db, "consensus"):
-            votes = {(id_, name): values[text] for id_, name, text in answers if name is not None}
-            settled = {id_: values[text] for id_, name, text in answers if name is None}
-            consensus = Consensus(votes, settled, classifies, tags)
+        tags, is_pooled = frozen(get_setting(db, "tags")), get_setting(db, "consensus")
+        counting = {(id_, name if is_pooled else None): text for id_, name, text in answers}
+        kinds = {isinstance(x, str) for text in set(counting.values()) for x in parts(values[text])}
+        if len(kinds) > 1:  # a class with a name has joined numbered ones
+            values = {text: as_text(label) for text, label in values.items()}
+        consensus = None
+        if is_pooled:
+            given = [(id_, name, values[text]) for id_, name, text in answers]
+            consensus = Consensus.of(given, get_setting(db, "trusted") or (), classifies, tags)
         pending, skipped, audit = (_held(db, kind) for kind in ("pending", "skipped", "audit"))
         latest = {id_: values[text] for id_, _, text in answers}
         consensus = cached if cached == consensus else consensus
-        return cls(latest, pending, skipped, audit, tags, consensus)
+        withdrawn = _ever_withdrawn(db).difference(latest)
+        return cls(latest, pending, skipped, audit, tags, consensus, withdrawn)
+
+    def typed(self, label: Any) -> Any:
+        """A label from the history, as it would count now."""
+        first = parts(next(iter(self.latest.values()), ()))
+        return as_text(label) if first and isinstance(first[0], str) else label
+
+    @property
+    def given_up(self) -> set[Id]:
+        """The rows that were skipped or withdrawn, which it is no error for the model to reject."""
+        return {*self.skipped, *self.withdrawn}
 
     @cached_property
     def labels(self) -> dict[Id, Any]:
@@ -119,6 +152,35 @@ def history(db: Connection, ids: Iterable[Id] | None = None) -> list[Answer]:
     ]
 
 
+def trail(db: Connection, ledger: Ledger, ids: Iterable[Id]) -> dict[Id, list[Given]]:
+    """Each row's answers that were not undone, oldest first."""
+    query = (
+        "SELECT answers.id, label, labeler, actions.time, undoing.id IS NOT NULL "
+        f"FROM answers {STANDING_OR_WITHDRAWN} AND row_id = ? ORDER BY answers.id"
+    )
+    found = defaultdict(list)
+    for id_ in ids:
+        for serial, text, *rest in db.execute(query, (id_,)):
+            found[id_].append(Given(serial, ledger.typed(frozen(json.loads(text))), *rest))
+    return found
+
+
+def sent_after_withdrawal(
+    db: Connection, ids: Iterable[Id]
+) -> tuple[dict[Id, str | None], set[Id]]:
+    """The sheet of each row handed out since its withdrawal, and all the rows of those sheets."""
+    query = (
+        f"SELECT action, source FROM holds {_IN_FORCE} AND holds.kind = 'pending' AND row_id = ?1 "
+        f"AND action > (SELECT max(undoing.id) FROM answers {_WITHDRAWN} AND row_id = ?1) "
+        "ORDER BY action"
+    )
+    found = [(id_, action, name) for id_ in ids for action, name in db.execute(query, (id_,))]
+    rows = "SELECT row_id FROM holds WHERE action = ?"
+    actions = {action for _, action, _ in found}
+    batches = {id_ for action in actions for (id_,) in db.execute(rows, (action,))}
+    return {id_: name for id_, _, name in found}, batches
+
+
 def ever_asked(db: Connection, ids: Iterable[Id]) -> list[tuple[Id, str, str | None]]:
     """Who was ever handed these rows or answered them, and the name of the sheet if any."""
     query = (
@@ -135,6 +197,10 @@ def ever_held(db: Connection) -> set[Id]:
     return {
         id_ for (id_,) in db.execute("SELECT row_id FROM holds UNION SELECT row_id FROM answers")
     }
+
+
+def last_action(db: Connection) -> int | None:
+    return db.execute("SELECT max(id) FROM actions").fetchone()[0]
 
 
 def last_import(db: Connection) -> int | None:
@@ -205,6 +271,32 @@ def undo(db: Connection, action: int) -> list[Id]:
         )
     answered = db.execute("SELECT row_id FROM answers WHERE action = ? ORDER BY id", (action,))
     return [id_ for (id_,) in answered]
+
+
+def withdraw(db: Connection, ids: Iterable[Id]) -> None:
+    """Void the rows' answers.
+
+    Only a whole action can be undone, so their share of each action moves to a copy that is.
+    """
+    withdrawal, copies = add_action(db, "withdraw"), {}
+    for id_ in ids:
+        query = f"SELECT DISTINCT action FROM answers {_IN_FORCE} AND row_id = ?"
+        for (action,) in db.execute(query, (id_,)).fetchall():
+            if action not in copies:
+                copies[action] = db.execute(
+                    "INSERT INTO actions (kind, time, source, undone_by) "
+                    "SELECT kind, time, source, ? FROM actions WHERE id = ?",
+                    (withdrawal, action),
+                ).lastrowid
+            move = (copies[action], action, id_)
+            db.execute("UPDATE answers SET action = ? WHERE action = ? AND row_id = ?", move)
+            db.execute("UPDATE holds SET closed_by = ? WHERE closed_by = ? AND row_id = ?", move)
+
+
+def _ever_withdrawn(db: Connection) -> frozenset[Id]:
+    if not db.execute("SELECT 1 FROM actions WHERE kind = 'withdraw'").fetchone():
+        return frozenset()
+    return frozenset(id_ for (id_,) in db.execute(f"SELECT row_id FROM answers {_WITHDRAWN}"))
 
 
 def _held(db: Connection, kind: str) -> dict[Id, str | None]:

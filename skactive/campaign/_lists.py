@@ -30,6 +30,10 @@ def parts(label: Any) -> tuple[Any, ...]:
     return label if isinstance(label, tuple) else (label,)
 
 
+def as_text(label: Any) -> Any:
+    return tuple(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
 def to_target(label: Any, tags: Tags) -> Any:
     """The label as the model takes it."""
     return label if tags is None else tuple(int(tag in label) for tag in tags)

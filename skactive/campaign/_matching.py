@@ -5,27 +5,54 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from datetime import date, time
 from difflib import get_close_matches
-from itertools import chain
+from functools import cached_property
 from typing import Any
 
-from skactive.campaign._cells import CellError, clean, code, fold, is_near_miss, loose, whole_number
+from skactive.campaign._cells import (
+    SPREADSHEET_ERROR,
+    CellError,
+    clean,
+    code,
+    fold,
+    is_near_miss,
+    loose,
+    slip_keys,
+    whole_number,
+)
 from skactive.campaign._ids import Id, Ids, some
 from skactive.campaign._reading import Sheet
 
 _RIVALS = 100
 _TIMES_LIKELIER = 4
 _SPREADSHEET_DIGITS = 15
-_SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
+_NO_CLASS = re.compile(  # JSON, or what programs write for a missing value
+    r"""\{\s*["'}].*|\[\s*["'\[\]{].*|\[[-0-9\s.,]+\]|".*"|nan|null|<na>|undefined"""
+)
 
 
 class NewClassError(CellError):
-    """A label that is not a known class. `hint` names the class that may have been meant."""
+    """A label that is not a known class. Finding what was meant is slow, so it is put off."""
 
-    def __init__(self, text: str, guess: list[Any], known: list[Any], remedy: str) -> None:
-        self.hint = f"Did you mean {guess[0]!r}? " if guess else ""
-        listing = f"They are {some(known, 12)}. " if known and not guess else ""
-        self.finding = f"{text!r} is not one of the classes. {self.hint}{listing}"
-        super().__init__(f"{self.finding}Correct it, or {remedy}.")
+    def __init__(self, text: str, slip: Any, known: list[Any], remedy: str) -> None:
+        super().__init__(text)
+        self._text, self._slip, self._known, self._remedy = text, slip, known, remedy
+
+    @cached_property
+    def hint(self) -> str:
+        """The class that may have been meant."""
+        if self._slip is not None:
+            return f"Did you mean {self._slip!r}? "
+        names = {fold(name): name for name in self._known}
+        near = get_close_matches(fold(self._text), names, n=1)
+        return f"Did you mean {names[near[0]]!r}? " if near else ""
+
+    @property
+    def finding(self) -> str:
+        listing = f"They are {some(self._known, 12)}. " if self._known and not self.hint else ""
+        return f"{self._text!r} is not one of the classes. {self.hint}{listing}"
+
+    def __str__(self) -> str:
+        return f"{self.finding}Correct it, or {self._remedy}."
 
 
 class IdMatcher:
@@ -85,6 +112,10 @@ class ClassMatcher:
         Whether new classes are accepted, unless they look like slips; or those that are.
     fixed_by : str, optional
         The setting that allows no other classes, if one does.
+    verbatim : bool, default=False
+        Whether it is certain that no spreadsheet has turned 1.10 into 1.1.
+    are_typed : bool, default=False
+        Whether the cells have types, so that a text was never taken for a number.
     """
 
     def __init__(
@@ -93,8 +124,12 @@ class ClassMatcher:
         cells: Iterable[Any],
         new: bool | Collection[Any],
         fixed_by: str | None,
+        *,
+        verbatim: bool = False,
+        are_typed: bool = False,
     ) -> None:
         self._known, self._fixed_by = known, fixed_by
+        self._verbatim, self._are_typed = verbatim, are_typed
         self._accepts_any = new is True
         self._named = [] if isinstance(new, bool) else list(dict.fromkeys(new))
         self._alike = defaultdict(list)
@@ -108,7 +143,7 @@ class ClassMatcher:
         for name in [] if fixed_by else self._named:
             alike = self._alike[loose(name)]
             if not any(code(name) == code(label) for label in alike if label in known):
-                alike.append(self._typed(name))
+                alike.append(self._named_class(name))
         counts = Counter({_commonest(each): each.total() for each in self._spellings.values()})
         self._frequent = counts.most_common(_RIVALS)
 
@@ -116,10 +151,30 @@ class ClassMatcher:
         alike = [label for label in self._alike.get(loose(cell), []) if self._may_be(cell, label)]
         for spelling in (cell, clean(cell), clean(cell).removeprefix("'")):
             if isinstance(spelling, str) and spelling in alike:
+                self._check_not_shortened(cell, alike)
                 return spelling
         if len(alike) > 1:
             raise CellError(f"{clean(cell)!r} could be any of {some(alike)}. Spell it exactly.")
         return alike[0] if alike else self._new(cell)
+
+    def _check_not_shortened(self, cell: Any, alike: list[Any]) -> None:
+        if len(alike) < 2 or self._verbatim or not re.fullmatch(r"-?[0-9.]+", text := clean(cell)):
+            return
+        is_kept = isinstance(cell, str) and (self._are_typed or self._keeps_zeros)
+        if text == loose(cell) and not is_kept:
+            raise CellError(
+                f"{text!r} could be any of {some(alike)}, since a spreadsheet drops zeros, so it "
+                "is ambiguous. Check it, and pass verbatim=True to take the labels as they stand."
+            )
+
+    @cached_property
+    def _keeps_zeros(self) -> bool:
+        """Whether some class is spelt with a zero that a spreadsheet would have dropped."""
+        texts = {text for each in self._spellings.values() for text in each}
+        padded = (
+            text for text in texts if re.fullmatch(r"-?[0-9.]+", text) and text != loose(text)
+        )
+        return any(text in self._alike.get(loose(text), ()) for text in padded)
 
     def _may_be(self, cell: Any, label: Any) -> bool:
         """A spreadsheet turns 1.10 into 1.1, but then it does so throughout, and never back."""
@@ -132,23 +187,47 @@ class ClassMatcher:
         key, text = code(cell), clean(cell)
         spellings = self._spellings[key]
         slip = self._meant(_commonest(spellings), spellings.total())
-        if self._accepts_any and not self._fixed_by and slip is None:
-            if _SPREADSHEET_ERROR.fullmatch(key) or isinstance(cell, date | time):
-                raise CellError(
-                    f"{text} is a spreadsheet's error or date, not a class. Correct the cell."
-                )
-            return self._typed(_commonest(spellings))
-        names = {fold(name): name for name in self._known}
-        near = [names[name] for name in get_close_matches(fold(text), names, n=1)]
         remedy = f"add it to {self._fixed_by}" if self._fixed_by else f"pass new_classes=[{text!r}]"
-        raise NewClassError(text, near if slip is None else [slip], self._known, remedy)
+        if not self._accepts_any or self._fixed_by or slip is not None:
+            raise NewClassError(text, slip, self._known, remedy)
+        if SPREADSHEET_ERROR.fullmatch(key) or isinstance(cell, date | time):
+            raise CellError(
+                f"{text} is a spreadsheet's error or date, not a class. Correct the cell."
+            )
+        if _NO_CLASS.fullmatch(fold(cell)):
+            raise CellError(
+                f"{text[:60]!r} looks like JSON or a missing value, not a class. Put the bare name "
+                "of one class in each cell, or name it in new_classes=[...]."
+            )
+        return self._typed(_commonest(spellings))
 
     def _meant(self, text: str, count: int) -> Any:
         """The class that `text` may be a slip for: a known one, or a likelier one in the file."""
         least = 1 if count == 1 else _TIMES_LIKELIER * count
-        in_file = (name for name, times in self._frequent if times >= least and name != text)
-        rivals = chain(self._known, self._named, in_file)
-        return next((name for name in rivals if is_near_miss(text, str(name))), None)
+        near = {rival for key in slip_keys(text) for rival in self._rivals.get(key, ())}
+        for _, name, times in sorted(near):
+            if (times is None or (times >= least and name != text)) and is_near_miss(
+                text, str(name)
+            ):
+                return name
+        return None
+
+    @cached_property
+    def _rivals(self) -> dict[str, list[tuple[int, Any, int | None]]]:
+        """By slip key: the rank of each class or frequent cell, its name, and the cell's count."""
+        rivals = [*((name, None) for name in (*self._known, *self._named)), *self._frequent]
+        index = defaultdict(list)
+        for rank, (name, times) in enumerate(rivals):
+            for key in slip_keys(str(name)):
+                index[key].append((rank, name, times))
+        return index
+
+    def _named_class(self, name: Any) -> Any:
+        """A class that is asked for by name may be text among numbers. All are then text."""
+        try:
+            return self._typed(name)
+        except CellError:
+            return str(name)
 
     def _typed(self, name: Any) -> Any:
         if self._type is str:
@@ -157,7 +236,8 @@ class ClassMatcher:
             return loose(name) == "true"
         if (number := whole_number(name)) is None:
             raise CellError(
-                f"{name!r} is not a whole number, as the other classes are. Correct it."
+                f"{name!r} is not a whole number, as the other classes are. Correct it, or pass "
+                f"new_classes=[{name!r}], which makes all the classes text."
             )
         return number
 

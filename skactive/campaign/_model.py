@@ -20,10 +20,18 @@ from skactive._models.outputs import takes_several
 from skactive._models.steps import is_frozen
 from skactive._models.unlabeled import is_semi_supervised
 from skactive._pool import Offer, take
-from skactive._typing import Rows
+from skactive._pool.rejected import (
+    MOST_NAMED,
+    RowError,
+    find_rejected,
+    reason_of,
+    takes_some_row,
+    trial_of,
+)
+from skactive._typing import IntArray, Rows
 from skactive.campaign import _lists
 from skactive.campaign._data import Data
-from skactive.campaign._ids import Id
+from skactive.campaign._ids import Id, some
 from skactive.campaign._ledger import Ledger
 
 _UNLABELED_ROWS = 5_000
@@ -104,9 +112,7 @@ class Follower:
             learner, taught = clone(learner), {}
         if new := dict(islice(labels.items(), len(taught), None)):
             try:
-                y = np.array([*new.values()]) if ledger.has_lists else [*new.values()]
-                rows, unlabeled = self._data.take(new), self._unlabeled(ledger)
-                learner = copy(learner).teach(rows, y, X_unlabeled=unlabeled)
+                learner = self._taught(learner, ledger, new)
             except Exception as error:
                 error.add_note("The model could not be fitted. All labels are safe in the file.")
                 raise
@@ -114,17 +120,46 @@ class Follower:
         return learner
 
     def predict(self, ledger: Ledger, ids: Collection[Id]) -> list[Any]:
-        """The model's label for each row, or None for each during a cold start."""
+        """The model's label for each row. None for one that it rejects, and in a cold start."""
         if not ids or self.cold_start(ledger):
             return [None] * len(ids)
-        predictions = self.current(ledger).predict(self._data.take(ids))
-        return _lists.from_predictions(predictions, ledger.tags)
+        estimator, taken = self.current(ledger).estimator_, list(ids)
+        try:
+            predictions = estimator.predict(self._rows(ledger, taken))
+        except Exception:
+            if not (rejected := self.rejected(ledger, ids, most=len(ids))):
+                raise
+            taken = [id_ for id_ in ids if id_ not in rejected]
+            predictions = estimator.predict(self._rows(ledger, taken)) if taken else []
+        found = dict(zip(taken, _lists.from_predictions(predictions, ledger.tags), strict=True))
+        return list(map(found.get, ids))
 
-    def checked(self, ids: list[Id], labels: Any, ledger: Ledger) -> dict[Id, Any]:
+    def rejected(
+        self, ledger: Ledger, ids: Collection[Id], most: int | None = None
+    ) -> dict[Id, Exception]:
+        """Those of the rows that the model cannot predict on, though it can on others."""
+        if not ids or self.cold_start(ledger):
+            return {}
+        data, learner = self._data, self.current(ledger)
+        trial = trial_of(lambda X: learner.estimator_.predict(learner._arranged(X)), data.X)
+        if not takes_some_row(trial, len(data.ids)):
+            return {}
+        found = find_rejected(trial, data.ids.positions(ids), most or len(ids))
+        return dict(zip(data.ids.values[list(found)].tolist(), found.values(), strict=True))
+
+    def check_takes(self, ledger: Ledger, ids: Collection[Id]) -> None:
+        """Raise if the model rejects any of these rows."""
+        if rejected := self.rejected(ledger, ids, most=MOST_NAMED):
+            first = next(iter(rejected.values()))
+            raise rejection(list(rejected), reason_of(first), ledger) from first
+
+    def checked(
+        self, ids: list[Id], labels: Any, ledger: Ledger, *, may_mix: bool
+    ) -> dict[Id, Any]:
         """The labels by id, as plain values. Raises on any that the learner could never take."""
         if ledger.tags is not None:
             values: list[Any] = _lists.checked_tags(ids, labels, ledger.tags)
-        elif values := self._plain(ids, labels):
+        elif (values := self._plain(ids, labels)) and not may_mix:
             # Where answers are pooled, the earlier ones still count.
             replaced = set() if ledger.consensus else set(ids)
             if kept := [old for id_, old in ledger.latest.items() if id_ not in replaced][:1]:
@@ -139,13 +174,36 @@ class Follower:
                 )
         return by_id
 
-    def _unlabeled(self, ledger: Ledger) -> Rows:
+    def _rows(self, ledger: Ledger, ids: Collection[Id]) -> Rows:
+        return self.current(ledger)._arranged(self._data.take(ids))
+
+    def _taught(
+        self, learner: ActiveLearner, ledger: Ledger, new: dict[Id, Any], avoid: Collection[Id] = ()
+    ) -> ActiveLearner:
+        """A copy of the learner that has been fitted with the `new` labels too."""
+        data, unlabeled = self._data, self._unlabeled(ledger, avoid)
+        y = np.array([*new.values()]) if ledger.has_lists else [*new.values()]
+        X_unlabeled = None if unlabeled is None else take(data.X, unlabeled)
+        try:
+            taught = copy(learner).teach(data.take(new), y, X_unlabeled=X_unlabeled)
+            taught._updated_state()
+        except RowError as error:
+            if unlabeled is not None and error.name == "X_unlabeled":
+                if ledger.given_up and not avoid:
+                    return self._taught(learner, ledger, new, ledger.given_up)
+                ids = data.ids.values[unlabeled].tolist()
+            else:
+                ids = list(new if error.name == "X" else ledger.training)
+            rejected = [ids[position] for position in error.positions]
+            raise rejection(rejected, error.reason, ledger) from error.__cause__
+        return taught
+
+    def _unlabeled(self, ledger: Ledger, avoid: Collection[Id]) -> IntArray | None:
         """For a semi-supervised model, a fixed sample of the rows that are in no other use."""
         if not is_semi_supervised(self.learner.estimator):
             return None
-        used = self._data.ids.find([*ledger.training, *ledger.audit])
-        offer = Offer(len(self._data.ids)).without(used[used >= 0])
-        return take(self._data.X, offer.sample(_UNLABELED_ROWS, seed=0))
+        used = self._data.ids.find([*ledger.training, *ledger.audit, *avoid])
+        return Offer(len(self._data.ids)).without(used[used >= 0]).sample(_UNLABELED_ROWS, seed=0)
 
     def _plain(self, ids: list[Id], labels: Any) -> list[Any]:
         if (rows := _lists.as_rows_of_values(labels)) is not None:
@@ -160,6 +218,20 @@ class Follower:
         if (fixed := self.fixed_classes) is not None:
             check_known(y, np.array(fixed))
         return values
+
+
+def rejection(ids: list[Id], reason: str, ledger: Ledger) -> RowError:
+    """The error for rows that the model cannot take, with the calls that get past them."""
+    labeled = [id_ for id_ in ids if id_ in ledger.latest]
+    others = [id_ for id_ in ids if id_ not in ledger.latest]
+    calls = [f"campaign.withdraw({labeled})"] * bool(labeled)
+    calls += [f"campaign.skip({others})"] * bool(others)
+    rows = "row with id" if len(ids) == 1 else "rows with ids"
+    return RowError(
+        f"The model cannot take the {rows} {some(ids, MOST_NAMED)}"
+        f"{' and maybe more' * (len(ids) >= MOST_NAMED)}. Call {' and '.join(calls)}, or reopen "
+        f"the campaign with a model that takes such values, as one with an imputer does. {reason}"
+    )
 
 
 def _targets(ledger: Ledger) -> dict[Id, Any]:

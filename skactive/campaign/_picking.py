@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from skactive._pool.rejected import RowError
 from skactive.campaign._data import Data
 from skactive.campaign._ids import Id
 from skactive.campaign._ledger import Ledger
-from skactive.campaign._model import Follower
+from skactive.campaign._model import Follower, rejection
 
 # With no shared answers, every labeller looks alike and no row looks worth asking again.
 _LEAST_SHARED = 20
@@ -55,12 +56,31 @@ def _new_rows(model: Follower, data: Data, ledger: Ledger, n: int, audit: bool) 
     ids = data.ids
     # Another process may hold rows of a larger pool, which this one need not avoid.
     pending = ids.find(ledger.unanswered(ledger.pending))
-    exclude = ids.find([*ledger.unanswered(ledger.skipped), *ledger.audit])
-    picks = model.current(ledger).query(
-        data.X,
-        n,
-        labeled=ids.positions(ledger.training),
-        pending=pending[pending >= 0],
-        exclude=exclude[exclude >= 0],
-    )
+    rejected = model.rejected(ledger, sorted(ledger.withdrawn))
+    exclude = ids.find([*ledger.unanswered(ledger.skipped), *ledger.audit, *rejected])
+    learner = model.current(ledger)
+    try:
+        picks = learner.query(
+            data.X,
+            n,
+            labeled=ids.positions(ledger.training),
+            pending=pending[pending >= 0],
+            exclude=exclude[exclude >= 0],
+        )
+    except RowError as error:
+        at_fault = ids.values[error.positions].tolist()
+        raise rejection(at_fault, error.reason, ledger) from error.__cause__
     return ids.values[picks].tolist()
+
+
+def again_hint(ledger: Ledger, labeler: str | None, audit: bool) -> str | None:
+    """For a query that found no new row: how to get those that could use another answer."""
+    if ledger.consensus is None:
+        return None
+    n = sum(
+        ledger.is_open(id_, labeler) and (id_ in ledger.audit) == audit for id_ in ledger.latest
+    )
+    if not n:
+        return None
+    options = "again=True" if labeler else "again=True and a `labeler`"
+    return f"No new rows are left, but {n:,} could get another answer. Pass {options} for those."

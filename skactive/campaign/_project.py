@@ -2,7 +2,7 @@
 
 import secrets
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from skactive._checks import check_count
+from skactive._models.inputs import check_texts
 from skactive.campaign import _ledger, _stability
 from skactive.campaign._consensus import Consensus
 from skactive.campaign._data import Data
 from skactive.campaign._file import CampaignFile, create_tables, get_setting, is_empty, set_setting
-from skactive.campaign._ids import Id, some
+from skactive.campaign._ids import Id, check_pairing, some
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import Tags, check_tags, checked_tags
 from skactive.campaign._model import Follower
@@ -34,9 +35,11 @@ class Project:
         accept_changes: bool,
         consensus: bool | None,
         tags: Any,
+        trusted: Any,
     ) -> None:
         if not isinstance(consensus, bool | None):
             raise TypeError(f"consensus must be True, False or None, got {consensus!r}.")
+        trusted = _check_trusted(trusted)
         check_count(audit_size, "audit_size", minimum=0)
         if audit_size >= len(data.ids):
             raise ValueError(
@@ -47,16 +50,25 @@ class Project:
         self._consensus: Consensus | None = None
         if (tags := check_tags(tags)) is not None:
             self.model.check_takes_lists(tags=True)
+        check_texts(learner.estimator, data.X, "X")
         if self.file.is_new():
+            _check_pools_answers(trusted, bool(consensus))
             self._create()
         with self.file.transaction(write=accept_changes) as db:
             data.check_size(db)
             if accept_changes:
                 data.adopt(db)
             data.check_rows(db)
+            self._display_is_new = data.check_display(db)
             ledger, stored_seed = self.read(db), get_setting(db, "seed")
-        if tags not in (None, ledger.tags) or consensus not in (None, bool(ledger.consensus)):
-            self._configure(consensus, tags)
+            was_trusted = get_setting(db, "trusted") or []
+        _check_pools_answers(trusted, bool(ledger.consensus) if consensus is None else consensus)
+        if (
+            tags not in (None, ledger.tags)
+            or consensus not in (None, bool(ledger.consensus))
+            or trusted not in (None, was_trusted)
+        ):
+            self._configure(consensus, tags, trusted)
         if learner.random_state is None:
             self.model.learner.set_params(random_state=stored_seed)
         if len(ledger.audit) < audit_size:
@@ -85,7 +97,7 @@ class Project:
         labeler: str | None,
         again: bool | str = False,
         source: str | None = None,
-        deliver: Callable[[Ledger, list[Id]], None] | None = None,
+        deliver: Callable[[Connection, Ledger, list[Id]], None] | None = None,
     ) -> list[Id]:
         """Pick rows and make them pending, unless `deliver` raises."""
         check_count(n, "n", minimum=0, optional=True)
@@ -108,17 +120,24 @@ class Project:
                     self._hold(db, _ledger.add_action(db, "query", source), ids, "pending", labeler)
                 if update is not None:
                     _stability.save(db, update)
+                if ids and self._display_is_new:
+                    self.data.adopt_display(db)
                 if deliver is not None:
-                    deliver(ledger, ids)
-                return ids
+                    deliver(db, ledger, ids)
+            self._display_is_new &= not ids
+            return ids
 
     def teach(self, ids: Any, labels: Any, labeler: str | None, source: str | None = None) -> int:
-        """Store labels. Returns the action, or 0 if there were none."""
+        """Store labels. Returns the action, or 0 if there were none.
+
+        Those from a `source` have been matched to the classes, so one may be text among numbers.
+        """
         check_labeler(labeler)
         listed = self.data.ids.checked(ids)
+        check_pairing(ids, listed, labels)
         with self.file.transaction(write=True) as db:
             ledger = self.read(db)
-            by_id = self.model.checked(listed, labels, ledger)
+            by_id = self.model.checked(listed, labels, ledger, may_mix=source is not None)
             if ledger.consensus and labeler is None:
                 _check_not_out(listed, ledger)
             return self.answer(db, "teach", source, by_id, dict.fromkeys(by_id, labeler))
@@ -148,7 +167,7 @@ class Project:
             if labeled := [id_ for id_ in listed if id_ in final]:
                 raise ValueError(
                     f"Rows that have a label cannot be skipped: ids {some(labeled)}. Leave them "
-                    "out, or correct them with teach. Nothing was changed."
+                    "out, or withdraw them first. Nothing was changed."
                 )
             if not (new := [id_ for id_ in listed if id_ not in ledger.skipped]):
                 return 0
@@ -165,6 +184,12 @@ class Project:
             if freed := held.intersection(listed):
                 _ledger.close_holds(db, _ledger.add_action(db, "release"), freed)
 
+    def withdraw(self, ids: Any) -> None:
+        listed = dict.fromkeys(self.data.ids.checked(ids))
+        with self.file.transaction(write=True) as db:
+            if labeled := list(filter(self.read(db).latest.__contains__, listed)):
+                _ledger.withdraw(db, labeled)
+
     def undo(self, action: int) -> None:
         with self.file.transaction(write=True) as db:
             _ledger.undo(db, action)
@@ -176,7 +201,7 @@ class Project:
                 set_setting(db, "seed", secrets.randbits(32))
                 self.data.adopt(db)
 
-    def _configure(self, consensus: bool | None, tags: Tags) -> None:
+    def _configure(self, consensus: bool | None, tags: Tags, trusted: list[str] | None) -> None:
         with self.file.transaction(write=True) as db:
             if tags is not None:
                 answers = [answer for answer in _ledger.history(db) if not answer.undone]
@@ -185,6 +210,8 @@ class Project:
                 set_setting(db, "tags", tags)
             if consensus is not None:
                 set_setting(db, "consensus", consensus)
+            if trusted is not None:
+                set_setting(db, "trusted", trusted)
 
     def _set_aside(self, size: int) -> None:
         """Draw from the whole pool: the rows that a strategy has left over are the easy ones."""
@@ -210,6 +237,23 @@ def _check_not_out(ids: list[Id], ledger: Ledger) -> None:
         raise ValueError(
             f"An answer with no labeler settles a row, but ids {some(out)} are out with {name!r} "
             f"or others. Pass labeler={name!r}, or release them first. Nothing was changed."
+        )
+
+
+def _check_trusted(trusted: Any) -> list[str] | None:
+    if trusted is None:
+        return None
+    names = list(trusted) if isinstance(trusted, Iterable) else [None]
+    if isinstance(trusted, str) or not all(isinstance(x, str) and x.strip() for x in names):
+        raise TypeError(f"trusted must be a list of names, such as ['lead'], got {trusted!r}.")
+    return sorted(set(map(str, names)))
+
+
+def _check_pools_answers(trusted: list[str] | None, is_pooled: bool) -> None:
+    if trusted and not is_pooled:
+        raise ValueError(
+            "`trusted` is for a campaign that pools answers, and in this one the last answer "
+            "counts, whoever gave it. Pass consensus=True, or leave `trusted` out."
         )
 
 

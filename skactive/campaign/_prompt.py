@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from skactive.campaign._cells import CellError, clean, decimal_marks, to_number
+from skactive.campaign._cells import AmbiguousNumberError, CellError, clean, to_number, usual_marks
 from skactive.campaign._display import plain, printable, shown
 from skactive.campaign._ids import Id
-from skactive.campaign._label_cells import label_reader, starts_lists
+from skactive.campaign._label_cells import LabelOptions, label_reader, starts_lists
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import NO_TAGS, split_cell, to_cell
 from skactive.campaign._matching import ClassMatcher, NewClassError
+from skactive.campaign._picking import again_hint
 from skactive.campaign._project import Project
 from skactive.campaign._reading import Entry, Sheet
 
@@ -52,7 +53,10 @@ class Prompt:
                 size, audit=self.audit, labeler=self.labeler, again=self.again, source="prompt"
             )
         if not self._queue:
-            print("\nNo rows are left to hand out.")
+            hint = (
+                None if self.again else again_hint(self.project.ledger(), self.labeler, self.audit)
+            )
+            print(f"\n{hint or 'No rows are left to hand out.'}")
         return bool(self._queue)
 
     def _step(self) -> bool:
@@ -73,6 +77,10 @@ class Prompt:
                 else:
                     label = self._label(reply, ledger, classes)
                     self._finish(self.project.teach([id_], [label], self.labeler, "prompt"), True)
+            except AmbiguousNumberError as error:
+                print(printable(f"{error.finding} Type it as 1250 or as 1.25."))
+            except NewClassError as error:  # within a list
+                print(printable(error.finding))
             except CellError as error:
                 print(printable(error))
             else:
@@ -106,18 +114,19 @@ class Prompt:
             if ledger.tags is not None:
                 typed = split_cell(reply, classify=True, known=classes)
                 reply = "; ".join(_keys(classes).get(key, key) for key in typed) or NO_TAGS
-            return label_reader(Sheet([Entry("", None, reply)], ","), model, ledger)(reply)
+            sheet = Sheet([Entry("", None, reply)], ",")
+            return label_reader(sheet, model, ledger, LabelOptions(verbatim=True))(reply)
         if not model.classifies:
-            return to_number(reply, decimal_marks([reply]))
+            return to_number(reply, usual_marks([reply], None))
         if reply in (keys := _keys(classes)):
             return keys[reply]
         fixed_by = model.fixed_by(ledger)
         try:
-            return ClassMatcher(classes, [reply], False, fixed_by)(reply)
+            return ClassMatcher(classes, [reply], False, fixed_by, verbatim=True)(reply)
         except NewClassError as error:
             if fixed_by:
                 raise CellError(error.finding) from None
-            label = ClassMatcher(classes, [reply], [reply], fixed_by)(reply)
+            label = ClassMatcher(classes, [reply], [reply], fixed_by, verbatim=True)(reply)
             question = f"{error.hint}Add {label!r} as a new class? [y/n] "
         if clean(input(printable(question))).lower() not in ("y", "yes"):
             raise CellError("Not added.")

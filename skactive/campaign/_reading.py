@@ -8,13 +8,15 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from skactive._extras import require
-from skactive.campaign._cells import fold, is_blank
+from skactive.campaign._cells import clean, fold, is_blank
+from skactive.campaign._writing import CLASSES_SHEET, STAMP
 
 MAX_BYTES = 20 * 10**6
 _MAX_UNPACKED_BYTES = 10 * MAX_BYTES
@@ -34,10 +36,15 @@ _CODE_PAGES = (
 )
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Entry:
     where: str  # such as "row 7", counted as a spreadsheet does
     id: Any
     label: Any
+    others: dict[str, Any] = field(default_factory=dict)  # the rest of the row, by column
+
+    def other(self, name: str) -> Any:
+        return next((cell for own, cell in self.others.items() if own.lower() == name), None)
 
 
 @dataclass(frozen=True)
@@ -45,14 +52,23 @@ class Sheet:
     entries: list[Entry]
     separator: str | None = None  # None for a workbook, whose cells have types
     encoding_is_guessed: bool = False
+    has_more: bool = False  # than the entries and a title: comments, other worksheets or rows
+    stamp: str | None = None
+    name: str = ""
+    digest: bytes = b""
 
     @property
     def n_blank(self) -> int:
         return sum(is_blank(entry.label) for entry in self.entries)
 
 
-def read_sheet(path: Path, *, encoding: str | None = None, words: Collection[Any] = ()) -> Sheet:
-    """Read a file by its content, whatever its suffix. Known `words` help to tell the encoding."""
+def read_sheet(
+    path: Path, *, encoding: str | None = None, words: Collection[Any] = (), answers: str = "label"
+) -> Sheet:
+    """Read a file by its content, whatever its suffix.
+
+    Known `words` help to tell the encoding, and the labels are in the column `answers`.
+    """
     with path.open("rb") as file:
         content = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
     if max(path.stat().st_size, len(content)) > MAX_BYTES:
@@ -65,7 +81,15 @@ def read_sheet(path: Path, *, encoding: str | None = None, words: Collection[Any
             "password, or as CSV."
         )
     if content.startswith(b"PK\x03\x04"):
-        return _read_workbook(path, content)
+        sheet = _read_workbook(path, content, answers)
+    else:
+        sheet = _read_csv(path, content, encoding, words, answers)
+    return replace(sheet, name=path.name, digest=blake2b(content, digest_size=16).digest())
+
+
+def _read_csv(
+    path: Path, content: bytes, encoding: str | None, words: Collection[Any], answers: str
+) -> Sheet:
     encoding, is_guessed = (encoding, False) if encoding else _find_encoding(content, words)
     try:
         text = content.decode(encoding).replace("\0", "").removeprefix("\ufeff")
@@ -75,8 +99,9 @@ def read_sheet(path: Path, *, encoding: str | None = None, words: Collection[Any
             "the right encoding."
         ) from error
     with _long_fields():
-        text, separator = _from_header(path, text)
-        return Sheet(_entries(path, _csv_rows(path, text, separator)), separator, is_guessed)
+        text, separator = _from_header(path, text, answers)
+        entries, has_more = _entries(path, _csv_rows(path, text, separator), answers)
+    return Sheet(entries, separator, is_guessed, has_more)
 
 
 def _find_encoding(content: bytes, words: Collection[Any]) -> tuple[str, bool]:
@@ -108,12 +133,15 @@ def _long_fields() -> Iterator[None]:
         csv.field_size_limit(limit)
 
 
-def _from_header(path: Path, text: str) -> tuple[str, str]:
+def _from_header(path: Path, text: str, answers: str) -> tuple[str, str]:
     """The text with the lines above its header emptied, and the separator that the header uses."""
     lines = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN))
     for number, line in enumerate(lines):
         for separator in _SEPARATORS:
-            if _is_header(line.replace('"', "").split(separator)):
+            readings = [line.replace('"', "").split(separator)]
+            if line.count('"') % 2:  # a column's name may hold a line break
+                readings.append(next(csv.reader(lines[number:], delimiter=separator)))
+            if any(_is_header(names, answers) for names in readings):
                 return "\n" * number + text[sum(map(len, lines[:number])) :], separator
     raise _no_header(path, [[line.strip()] for line in lines])
 
@@ -135,31 +163,45 @@ def _csv_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
         ) from error
 
 
-def _read_workbook(path: Path, content: bytes) -> Sheet:
-    tables = _worksheets(path, content)
-    filled = {name: rows for name, rows in tables.items() if any(map(_is_header, _top(rows)))}
+def _read_workbook(path: Path, content: bytes, answers: str) -> Sheet:
+    tables, has_more, stamp = _worksheets(path, content)
+    filled = {
+        name: rows
+        for name, rows in tables.items()
+        if any(_is_header(row, answers) for row in _top(rows))
+    }
     if not filled:
         raise _no_header(path, _top(next(iter(tables.values()), [])))
     entries = []
-    for name, rows in filled.items():
-        prefix = f"sheet {name!r}, " if len(filled) > 1 else ""
-        entries += _entries(path, rows, prefix, may_shift=False)
-    return Sheet(entries)
+    for name, rows in tables.items():
+        if name in filled:
+            prefix = f"sheet {name!r}, " if len(filled) > 1 else ""
+            found, more = _entries(path, rows, answers, prefix, may_shift=False)
+            entries += found
+        else:
+            more = name != CLASSES_SHEET and not all(is_blank(cell) for row in rows for cell in row)
+        has_more |= more
+    return Sheet(entries, has_more=has_more, stamp=stamp)
 
 
-def _worksheets(path: Path, content: bytes) -> dict[str, list[Sequence[Any]]]:
-    """The values in each visible worksheet."""
+def _worksheets(
+    path: Path, content: bytes
+) -> tuple[dict[str, list[Sequence[Any]]], bool, str | None]:
+    """The values in each visible worksheet, whether the workbook holds more, and its stamp."""
     openpyxl = require("openpyxl", extra="sheets", needed_by="Reading an xlsx file")
     tables: dict[str, list[Sequence[Any]]] = {}
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise OverflowError
+            has_more = any("comment" in name.lower() for name in archive.namelist())
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about formatting that is not read
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             with closing(book):
-                n_cells = 0
+                stamps = (str(each.value) for each in book.custom_doc_props if each.name == STAMP)
+                stamp, n_cells = next(stamps, None), 0
+                hidden = {each.title for each in book.worksheets if each.sheet_state != "visible"}
                 for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
                     sheet.reset_dimensions()  # some programs state them wrongly
                     rows = tables[sheet.title] = []
@@ -175,18 +217,25 @@ def _worksheets(path: Path, content: bytes) -> dict[str, list[Sequence[Any]]]:
             f"{path.name} is damaged, or is not an xlsx workbook ({error}). Save it again as "
             ".xlsx or as CSV."
         ) from error
-    return tables
+    return tables, has_more or bool(hidden - {CLASSES_SHEET}), stamp
 
 
 def _entries(
-    path: Path, rows: Iterable[Sequence[Any]], prefix: str = "", *, may_shift: bool = True
-) -> list[Entry]:
+    path: Path,
+    rows: Iterable[Sequence[Any]],
+    answers: str,
+    prefix: str = "",
+    *,
+    may_shift: bool = True,
+) -> tuple[list[Entry], bool]:
+    """The rows below the header, and whether some with neither id nor label hold anything."""
     entries: list[Entry] = []
     names: list[str] = []
+    has_more = False
     for number, row in enumerate(rows, start=1):
         where = f"{prefix}row {number}"
         if not names:
-            names = _header(path, where, row) if _is_header(row) else []
+            names = _header(path, where, row, answers) if _is_header(row, answers) else []
             continue
         if may_shift and not all(map(is_blank, row[len(names) :])):
             raise ValueError(
@@ -194,31 +243,37 @@ def _entries(
                 f"{len(names)}. Put a value that holds the separator, such as a decimal comma, "
                 "in quotation marks. Nothing was imported."
             )
-        cells = dict(zip(names, row, strict=False))
-        id_, label = cells.get("id"), cells.get("label")
-        if fold(label) == "label" and fold(id_) == "id":
+        beyond = (f"column {index + 1}" for index in range(len(names), len(row)))
+        cells = dict(zip([*names, *beyond], row, strict=False))
+        id_, label = cells.pop("id", None), cells.pop(answers, None)
+        if fold(label) == answers and fold(id_) == "id":
             continue  # files that were joined repeat the header
         if not is_blank(label) or any(map(str.isalnum, fold(id_))):
-            entries.append(Entry(where, id_, label))
+            entries.append(Entry(where, id_, label, cells))
+        else:
+            has_more = has_more or not all(map(is_blank, cells.values()))
     if not names:
         raise _no_header(path, [])
-    return entries
+    return entries, has_more
 
 
 def _top(rows: list[Sequence[Any]]) -> list[Sequence[Any]]:
     return rows[:_HEADER_WITHIN]
 
 
-def _is_header(row: Sequence[Any]) -> bool:
-    return {"id", "label"} <= set(map(fold, row))
+def _is_header(row: Sequence[Any], answers: str) -> bool:
+    return {"id", answers} <= set(map(fold, row))
 
 
-def _header(path: Path, where: str, row: Sequence[Any]) -> list[str]:
-    names = [fold(cell) for cell in row]
-    for name in ("id", "label"):
-        if names.count(name) > 1:
+def _header(path: Path, where: str, row: Sequence[Any], answers: str) -> list[str]:
+    """A different name for each column."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(row, start=1):
+        name = fold(cell) if fold(cell) in ("id", answers) else clean(cell)
+        if name in names and name in ("id", answers):
             raise ValueError(f"{path.name}, {where}: two columns are named {name!r}. Rename one.")
-    return names
+        names[name if name and name not in names else f"{name} column {number}".strip()] = None
+    return list(names)
 
 
 def _no_header(path: Path, rows: list[Sequence[Any]]) -> ValueError:

@@ -1,6 +1,5 @@
 """The memory of `StablePredictions`, as plain data in the file, so that it outlives a restart."""
 
-import json
 from sqlite3 import Connection
 from typing import Any, TypedDict
 
@@ -10,6 +9,7 @@ from skactive.campaign._data import Data
 from skactive.campaign._file import get_setting, set_setting
 from skactive.campaign._ids import Id
 from skactive.campaign._ledger import Ledger
+from skactive.campaign._lists import as_text, frozen
 from skactive.campaign._model import Follower
 from skactive.stopping._stability import StablePredictions, agreement
 
@@ -40,10 +40,13 @@ def updated(record: Record | None, model: Follower, data: Data, ledger: Ledger) 
         if n_labels < record["n_labels"] + _RULE.step:
             return None
         ids, now = record["ids"], model.predict(ledger, record["ids"])
-        before, after = record["predictions"], now
-        if ledger.has_lists and model.classifies:  # each combination counts as one class
-            before, after = ([json.dumps(label) for label in each] for each in (before, after))
-        latest = agreement(before, after, model.classifies)
+        pairs = zip(record["predictions"], now, strict=True)
+        both = [(frozen(old), new) for old, new in pairs if old is not None and new is not None]
+        if model.classifies:  # each combination of a list counts as one class
+            both = [(repr(as_text(old)), repr(as_text(new))) for old, new in both]
+        before, after = [old for old, _ in both], [new for _, new in both]
+        is_alike = bool(both) and np.shape(before) == np.shape(after)
+        latest = agreement(before, after, model.classifies) if is_alike else 0.0
         agreements = [*record["agreements"], latest][-_RULE.n_rounds :]
     else:
         size = min(_RULE.sample_size, len(data.ids))

@@ -11,6 +11,7 @@ from skactive._checks import check_count, check_number
 from skactive.campaign import _stability
 from skactive.campaign._consensus import LabelerQuality
 from skactive.campaign._display import printable
+from skactive.campaign._ids import Id
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import parts
 from skactive.campaign._project import Project
@@ -54,6 +55,8 @@ class Status:
     stop_reason: str | None
     n_again: int
     labelers: dict[str, LabelerQuality]
+    undecided: list[Id]
+    caveat: str | None
 
     def __repr__(self) -> str:
         lines = (f"  {name:<11} {text}" for name, text in self._lines())
@@ -83,6 +86,8 @@ class Status:
         share = max(1, self.n_labeled)
         balance = {key: f"{n:>6,} {n / share:>4.0%}" for key, n in self.class_counts.items()}
         lines += [*_listing("classes", balance), *_listing("labellers", self.labelers)]
+        if self.caveat:
+            lines.append(("caution", self.caveat))
         stop = f"yes: {self.stop_reason}" if self.stop_reason else "no rule has fired"
         return [*lines, ("quality", self._quality()), ("stop", stop)]
 
@@ -139,6 +144,8 @@ def status(project: Project, budget: int | None, target: float | None) -> Status
         stop_reason=next((reason for reason in reasons if isinstance(reason, str)), None),
         n_again=len(ledger.pending.keys() & ledger.latest.keys()),
         labelers=ledger.consensus.quality() if ledger.consensus else {},
+        undecided=list(ledger.consensus.undecided) if ledger.consensus else [],
+        caveat=ledger.consensus.caveat if ledger.consensus else None,
     )
 
 
@@ -169,6 +176,7 @@ def _quality(project: Project, ledger: Ledger) -> Quality | None:
     audited = ledger.audited
     if (n := len(audited)) < 2:
         return None
+    project.model.check_takes(ledger, audited)
     if ledger.has_lists:
         return _quality_of_lists(project, ledger)
     learner, X, y = project.model.current(ledger), project.data.take(audited), [*audited.values()]

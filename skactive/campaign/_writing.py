@@ -3,22 +3,39 @@
 import codecs
 import csv
 import re
-import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
 from skactive._extras import require
-from skactive.campaign._cells import fold
+from skactive.campaign._cells import CUT_MARK, fold
 from skactive.campaign._display import plain
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WORKSHEET_ROWS = 2**20 - 1
+_CELL_UNITS = 32_767  # of UTF-16
 _SHOWN_IN_FULL = 10**11  # a spreadsheet rounds longer numbers when it saves as CSV
+
+#: The columns that exports add. A column of the data with such a name may not be the data's.
+OWN_COLUMNS = frozenset(
+    (
+        "id",
+        "label",
+        "suggestion",
+        "prediction",
+        "confidence",
+        "labeler",
+        "time",
+        "audit",
+        "n_answers",
+    )
+)
+#: The name of the document property in which a workbook says where it is from.
+STAMP = "skactive"
+CLASSES_SHEET = "classes"
 
 
 def check_target(path: Path, n_rows: int) -> None:
@@ -35,17 +52,6 @@ def check_target(path: Path, n_rows: int) -> None:
             )
 
 
-@contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only if the block succeeds."""
-    draft = path.with_name(f".{secrets.token_hex(8)}{path.suffix}")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def with_own_columns(shown: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """`own["id"]`, the data's columns, then the rest of `own`, with no name used twice."""
     taken = {*own, "label"}
@@ -60,13 +66,15 @@ def write_table(
     choices: Sequence[Any] = (),
     *,
     several: bool = False,
+    stamp: str | None = None,
 ) -> None:
     """Write a table. In a workbook, the last column gets a drop-down of any `choices`.
 
-    If a cell may name `several` of them, other text in it draws no warning.
+    If a cell may name `several` of them, other text in it draws no warning. A CSV file has no
+    room for the `stamp`.
     """
     if _is_workbook(path):
-        _write_workbook(path, header, rows, choices, several)
+        _write_workbook(path, header, rows, choices, several, stamp)
     else:
         _write_csv(path, header, rows)
 
@@ -98,8 +106,10 @@ def _write_workbook(
     rows: Iterable[Sequence[Any]],
     choices: Sequence[Any],
     several: bool,
+    stamp: str | None,
 ) -> None:
     from openpyxl import Workbook
+    from openpyxl.packaging.custom import StringProperty
     from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
 
@@ -116,6 +126,8 @@ def _write_workbook(
         sheet.column_dimensions[get_column_letter(column)].width = min(80, max(14, longest + 2))
     if choices and sheet.max_row > 1:
         _add_drop_down(book, get_column_letter(len(header)), choices, several)
+    if stamp is not None:
+        book.custom_doc_props.append(StringProperty(name=STAMP, value=stamp))
     book.save(path)
 
 
@@ -124,24 +136,30 @@ def _put(cell: Any, value: Any) -> Any:
     if isinstance(value, int) and abs(value) >= _SHOWN_IN_FULL:
         value = str(value)
     if isinstance(value, str):
-        cell.value = _NOT_IN_XML.sub("\ufffd", value)
+        cell.value = _cut(_NOT_IN_XML.sub("\ufffd", value))
         cell.data_type, cell.quotePrefix = "s", True  # and it stays text when it is edited
     else:
         cell.value = value
     return cell
 
 
+def _cut(text: str) -> str:
+    if len(units := text.encode("utf-16-le")) <= 2 * _CELL_UNITS:
+        return text
+    return units[: 2 * (_CELL_UNITS - len(CUT_MARK))].decode("utf-16-le", "ignore") + CUT_MARK
+
+
 def _add_drop_down(book: Any, column: str, choices: Sequence[Any], several: bool) -> None:
     from openpyxl.worksheet.datavalidation import DataValidation
 
     # On a sheet of their own, since a list within the rule allows no commas and 255 characters.
-    sheet, listing = book.active, book.create_sheet("classes")
+    sheet, listing = book.active, book.create_sheet(CLASSES_SHEET)
     listing.sheet_state = "hidden"
     for number, choice in enumerate(choices, start=1):
         _put(listing.cell(number, 1), choice)
     rule = DataValidation(
         type="list",
-        formula1=f"classes!$A$1:$A${len(choices)}",
+        formula1=f"{CLASSES_SHEET}!$A$1:$A${len(choices)}",
         allow_blank=True,
         showErrorMessage=not several,
         errorStyle="warning",
