@@ -9,7 +9,7 @@ settings.load_profile("quick")
 def low_limits(monkeypatch):
     """Send pools of a few hundred rows down the paths for millions."""
     limits = {
-        "_pool.offer.LONG": 100,
+        "_pool.offer.Offer.LONG": 100,
         "strategies._stages._ONE_STAGE_CELLS": 1000,
         "strategies._stages._SHORTLIST_ROWS": 60,
         "strategies._fisher_problem._HELD_CELLS": 1000,

@@ -1,19 +1,20 @@
 """A set of positions that takes little memory, however long the pool is."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
 from skactive._linalg.ranking import random_keys, sample
 from skactive._typing import BoolArray, IntArray
 
-#: The rows on offer above which they are scanned, and not listed.
-LONG = 2**18
-
 
 @dataclass(frozen=True)
 class Offer:
     """Positions below `size`: the `listed` ones, or all but them. `listed` is sorted."""
+
+    #: The rows on offer above which they are scanned or sampled, and not listed.
+    LONG: ClassVar[int] = 2**18
 
     size: int
     listed: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.intp))
@@ -25,7 +26,7 @@ class Offer:
     @property
     def is_long(self) -> bool:
         """Whether the offer is most of a long pool."""
-        return len(self) > max(LONG, self.size // 2)
+        return len(self) > max(self.LONG, self.size // 2)
 
     def holds(self, positions: IntArray) -> BoolArray:
         """Whether each of `positions` is on offer."""

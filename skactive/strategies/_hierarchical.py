@@ -9,7 +9,7 @@ from skactive._linalg.distances import as_points
 from skactive._linalg.hierarchy import Pruning, prune, ward_tree
 from skactive._memory import check_memory
 from skactive._models import FeatureMap, Model
-from skactive._pool.offer import LONG, Offer, distinct
+from skactive._pool.offer import Offer, distinct
 from skactive._typing import IntArray, Matrix, Rows
 from skactive.strategies import _needs
 from skactive.strategies._base import Picks, Strategy
@@ -59,7 +59,7 @@ class Hierarchical(Strategy):
         return False
 
     def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(max(LONG, n))
+        candidates = context.candidates(max(Offer.LONG, n))
         pruning, nodes = self._prune(context, candidates)
         # Drawing a node and then a row is an exponential race, in which each node hands out its
         # rows in random order, at a rate of its priority.
@@ -88,7 +88,7 @@ class Hierarchical(Strategy):
         classes, labels = np.unique(context.y_labeled, return_inverse=True)
         counts = np.zeros((len(leaves), max(len(classes), 2)))
         np.add.at(counts, (chosen[: len(labels)].assign(leaves)[0], labels), 1)
-        counted = everyone.sample(LONG, seed=0)
+        counted = everyone.sample(Offer.LONG, seed=0)
         rows = distinct(np.concatenate([counted, positions]))
         leaf = context.pool.values(partial(_leaf, context._required_feature_map(), Z), rows)
         sizes = np.bincount(leaf[np.searchsorted(rows, counted)], minlength=len(leaves))

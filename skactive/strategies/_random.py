@@ -4,7 +4,7 @@ import numpy as np
 
 from skactive._linalg.ranking import random_keys
 from skactive._models import Model
-from skactive._pool.offer import LONG
+from skactive._pool import Offer
 from skactive._typing import FloatArray, IntArray
 from skactive.strategies._base import Picks, Strategy
 from skactive.strategies._context import Context
@@ -22,7 +22,7 @@ class Random(Strategy):
         return random_keys(context.seed + 2**32, positions)
 
     def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(max(LONG, n) if context.max_cost is None else None)
+        candidates = context.candidates(max(Offer.LONG, n) if context.max_cost is None else None)
         scores = self.score_rows(context, candidates)
         drawn = drawn_rows(scores, candidates, context, n)
         return candidates[drawn], scores[drawn]

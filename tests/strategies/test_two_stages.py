@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skactive import ActiveLearner
 from skactive._linalg.coverage import cluster_means
@@ -17,7 +19,9 @@ from skactive.strategies import (
     CoreSet,
     DOptimal,
     FacilityLocation,
+    Hierarchical,
     MaxHerding,
+    Random,
     VarianceReduction,
 )
 from skactive.strategies._stages import gather
@@ -163,3 +167,59 @@ def test_cluster_means_equal_a_loop():
     means, slack = cluster_means(X[:100], weights, picks, chosen)
     assert_allclose(means, expected, atol=1e-6)
     assert_allclose(slack, ((picks - expected) ** 2).sum(axis=1), atol=1e-6)
+
+
+def test_random_scores_a_sample_and_not_the_whole_pool():
+    class Counting(Random):
+        def score_rows(self, context, positions):
+            n_scored.append(len(positions))
+            return super().score_rows(context, positions)
+
+    n_scored = []
+    learner(Counting()).query(X, 5)
+    assert 5 < sum(n_scored) < len(X) / 10
+
+
+def test_random_is_uniform_over_the_eligible_rows():
+    asker = learner("random")
+    picks = [
+        asker.set_params(random_state=seed).query(X, 20, exclude=range(500)) for seed in range(50)
+    ]
+    counts = np.bincount(np.concatenate(picks) // 100, minlength=30)
+    assert not counts[:5].any()
+    assert stats.chisquare(counts[5:]).pvalue > 0.001
+
+
+@pytest.mark.parametrize("name", ["random", "hierarchical"])
+def test_a_batch_may_be_larger_than_the_sample(name):
+    assert len(set(learner(name).query(X, 400))) == 400
+
+
+def test_random_spends_what_is_left_on_a_cheap_row_outside_any_sample():
+    costs = np.full(len(X), 10.0)
+    costs[1234] = 1
+    assert sorted(costs[learner("random").query(X, 5, costs=costs, max_cost=11)]) == [1, 10]
+
+
+def test_hierarchical_reads_a_sample_and_not_the_whole_pool():
+    def counted(rows):
+        n_read.append(len(rows))
+        return rows
+
+    n_read, pool = [], blobs(30_000)[0]
+    model = make_pipeline(FunctionTransformer(counted), LogisticRegression())
+    fitted(model, Hierarchical(max_rows=50), X[:30], y[:30]).query(pool, 5)
+    assert sum(n_read) < len(pool) / 10
+
+
+def test_hierarchical_draws_from_the_whole_of_the_cluster_that_is_mixed():
+    rng = np.random.default_rng(0)
+    is_mixed = np.arange(3000) >= 2000
+    rows = rng.normal(size=(3000, 2)) + 50 * is_mixed[:, None]
+    labels = np.where(is_mixed, rng.integers(1, 3, 3000), 0)
+    asker = fitted(LogisticRegression(), Hierarchical(max_rows=20), rows[::30], labels[::30])
+    picks = np.concatenate([asker.set_params(random_state=k).query(rows, 5) for k in range(30)])
+    assert is_mixed[picks].mean() > 0.8  # a third of the pool
+    assert stats.kstest(picks[is_mixed[picks]], stats.uniform(2000, 1000).cdf).pvalue > 0.001
+    implied = asker.strategy.implied_labels(asker.make_context(rows))
+    assert_array_equal(implied > 0, is_mixed)
