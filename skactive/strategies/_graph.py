@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context, get_config
 
 from skactive._checks import check_count, check_number, check_option
 from skactive._linalg.field import DenseField, SketchedField, precision
@@ -19,6 +20,7 @@ from skactive.strategies._stages import check_exact
 from skactive.strategies._submodular import GreedyBatch
 
 _EXACT_NODES = 2_000
+_DISTANCES_MIB = 16  # held at once for sparse rows, where scikit-learn's default is 1,024
 
 
 class Graph(GreedyBatch):
@@ -159,7 +161,8 @@ class Graph(GreedyBatch):
         rows = np.union1d(np.setdiff1d(context.sample(self.max_rows), barred), candidates)
         Z = stack(drop_empty_columns(context.features(rows), context.chosen_features()))
         size = Z.shape[0]
-        edges = kneighbors_graph(Z, min(self.n_neighbors, size - 1)) if size > 1 else (1, 1)
+        with config_context(working_memory=min(_DISTANCES_MIB, get_config()["working_memory"])):
+            edges = kneighbors_graph(Z, min(self.n_neighbors, size - 1)) if size > 1 else (1, 1)
         return (
             sparse.csr_array(edges),
             np.searchsorted(rows, candidates),

@@ -1,5 +1,7 @@
 """V- and Sigma-optimal picks on graphs."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -71,6 +73,19 @@ def test_the_default_graph_joins_neighbours_and_counts_the_taught_rows():
     learner = ActiveLearner(DummyClassifier(), "graph", random_state=0)
     assert sorted(y[learner.query(X, 3)]) == [0, 1, 2]
     assert sorted(y[learner.teach([[0.0, 0.0]], [0]).query(X, 2)]) == [1, 2]
+
+
+def test_a_sparse_pool_never_holds_all_its_distances_and_picks_as_a_dense_one():
+    X = sparse.csr_array(sparse.random(5000, 30, density=0.3, random_state=0))
+    learner = ActiveLearner(DummyClassifier(), "graph", random_state=0)
+    tracemalloc.start()
+    try:
+        picks = learner.query(X, 3)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * 5000**2 / 2
+    assert_array_equal(picks, learner.query(X.toarray(), 3))
 
 
 def test_a_graph_of_your_own_needs_the_positions_of_the_labels():
