@@ -75,7 +75,9 @@ class Agent:
 
     def load(self, weights: dict[str, Tensor]) -> None:
         """Take trained weights. In float64, a row's result does not depend on its batch."""
-        self.network.double().requires_grad_(False).load_state_dict(weights)
+        # Copying and widening in one step fails on Apple's MPS, which has no float64.
+        on_cpu = {name: part.cpu() for name, part in weights.items()}
+        self.network.double().requires_grad_(False).load_state_dict(on_cpu)
 
     @cached_property
     def prior_entropy(self) -> float:

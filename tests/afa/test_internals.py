@@ -151,3 +151,25 @@ def test_held_out_rows_are_stratified_and_spare_rare_classes():
     y, rng = np.repeat([0, 1, 2], [300, 100, 1]), np.random.default_rng(0)
     assert_array_equal(np.bincount(y[hold_out(y, 0.1, rng)], minlength=3), [30, 10, 0])
     assert not hold_out(y[::2], 0.1, rng).any()
+
+
+class SinglePrecisionOnly(torch.Tensor):
+    """Acts as a tensor on Apple's MPS: it must reach the CPU before it can become float64."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        if getattr(result, "dtype", None) == torch.float64:
+            raise TypeError("This device has no float64.")
+        return result.as_subclass(torch.Tensor) if function is torch.Tensor.cpu else result
+
+
+def test_weights_come_back_from_a_device_without_float64(quick, blobs, monkeypatch):
+    expected = quick().fit(*blobs).predict_proba(blobs[0])
+    load = Agent.load
+
+    def load_from_device(agent, weights):
+        load(agent, {name: part.as_subclass(SinglePrecisionOnly) for name, part in weights.items()})
+
+    monkeypatch.setattr(Agent, "load", load_from_device)
+    assert_array_equal(quick().fit(*blobs).predict_proba(blobs[0]), expected)
