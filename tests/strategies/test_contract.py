@@ -1,5 +1,6 @@
 """Every named strategy keeps the contract, with every kind of model and data, or refuses."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -27,11 +28,15 @@ from skactive._pool import take
 from tests.problems import blobs, fitted, line, sentences, table, table_model, text_model
 
 NAMES = s.get_strategy_names()
-FOR_REGRESSORS_ONLY = {"predictive_std"}
-FOR_CLASSIFIERS_ONLY = {
-    *("least_confident", "margin", "entropy", "badge"),
-    *("disagreement", "expected_error", "hierarchical"),
+# What each strategy needs of a model, as doc/guide/strategies.rst states it. The rest need nothing.
+NEEDED_BY = {
+    "classes": {"disagreement", "hierarchical"},
+    "confidence": {"least_confident", "margin", "entropy", "badge", "expected_error"},
+    "spread": {"predictive_std"},
+    "fisher": {"variance_reduction", "a_optimal", "d_optimal"},
 }
+FOR_REGRESSORS_ONLY = NEEDED_BY["spread"]
+FOR_CLASSIFIERS_ONLY = NEEDED_BY["classes"] | NEEDED_BY["confidence"]
 VARIANTS = [
     s.VarianceReduction(exact=True, prior_precision=2.0),
     s.FacilityLocation(weights="entropy", optimizer="stochastic"),
@@ -47,40 +52,41 @@ VARIANTS = [
     s.Stochastic("bald", beta=2),
     s.Switch("core_set", s.Subsample(s.Stochastic("margin"), 10), after=5),
 ]
-MODELS = [
-    LogisticRegression(),
-    linear_model.RidgeClassifier(),
-    linear_model.SGDClassifier(),
-    LinearDiscriminantAnalysis(),
-    svm.LinearSVC(),
-    svm.SVC(),
-    GaussianNB(),
-    KNeighborsClassifier(3),
-    DecisionTreeClassifier(),
-    ensemble.RandomForestClassifier(3),
-    ensemble.BaggingClassifier(n_estimators=3, max_features=2),
-    ensemble.AdaBoostClassifier(n_estimators=3),
-    ensemble.GradientBoostingClassifier(n_estimators=2),
-    ensemble.VotingClassifier([("a", GaussianNB()), ("b", svm.LinearSVC())]),
-    GaussianProcessClassifier(optimizer=None),
-    MLPClassifier(5, max_iter=5),
-    OneVsRestClassifier(svm.SVC()),
-    OutputCodeClassifier(GaussianNB()),
-    Ridge(),
-    linear_model.LinearRegression(),
-    linear_model.BayesianRidge(),
-    linear_model.Lasso(0.1),
-    linear_model.PoissonRegressor(),
-    svm.SVR(),
-    KernelRidge(kernel="rbf"),
-    GaussianProcessRegressor(optimizer=None),
-    KNeighborsRegressor(3),
-    ensemble.ExtraTreesRegressor(3),
-    ensemble.HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=2),
-    MLPRegressor(hidden_layer_sizes=5, max_iter=5),
-    TransformedTargetRegressor(Ridge()),
-    GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=2),
-]
+# What each model has. doc/guide/fisher.rst lists the models that have Fisher features.
+MODELS = {
+    LogisticRegression(): "classes confidence fisher",
+    linear_model.RidgeClassifier(): "classes confidence fisher",
+    linear_model.SGDClassifier(): "classes confidence fisher",
+    LinearDiscriminantAnalysis(): "classes confidence fisher",
+    svm.LinearSVC(): "classes confidence fisher",
+    svm.SVC(): "classes confidence fisher",
+    GaussianNB(): "classes confidence",
+    KNeighborsClassifier(3): "classes confidence",
+    DecisionTreeClassifier(): "classes confidence fisher",
+    ensemble.RandomForestClassifier(3): "classes confidence fisher",
+    ensemble.BaggingClassifier(n_estimators=3, max_features=2): "classes confidence",
+    ensemble.AdaBoostClassifier(n_estimators=3): "classes confidence",
+    ensemble.GradientBoostingClassifier(n_estimators=2): "classes confidence fisher",
+    ensemble.VotingClassifier([("a", GaussianNB()), ("b", svm.LinearSVC())]): "classes",
+    GaussianProcessClassifier(optimizer=None): "classes confidence fisher",
+    MLPClassifier(5, max_iter=5): "classes confidence fisher",
+    OneVsRestClassifier(svm.SVC()): "classes confidence",
+    OutputCodeClassifier(GaussianNB()): "classes",
+    Ridge(): "fisher",
+    linear_model.LinearRegression(): "fisher",
+    linear_model.BayesianRidge(): "spread fisher",
+    linear_model.Lasso(0.1): "fisher",
+    linear_model.PoissonRegressor(): "fisher",
+    svm.SVR(): "fisher",
+    KernelRidge(kernel="rbf"): "fisher",
+    GaussianProcessRegressor(optimizer=None): "spread fisher",
+    KNeighborsRegressor(3): "",
+    ensemble.ExtraTreesRegressor(3): "spread fisher",
+    ensemble.HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=2): "",
+    MLPRegressor(hidden_layer_sizes=5, max_iter=5): "fisher",
+    TransformedTargetRegressor(Ridge()): "",
+    GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=2): "fisher",
+}
 
 
 @pytest.mark.parametrize("strategy", [*NAMES, *VARIANTS], ids=str)
@@ -94,17 +100,19 @@ def test_check_strategy_with_a_regressor(name):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
-def test_each_strategy_works_with_each_model_or_names_one_that_does(model):
+def test_a_model_is_refused_by_the_strategies_whose_needs_it_lacks_and_by_no_other(model):
     X, y = blobs(21) if is_classifier(model) else line(21)
     y = np.array(["a", "b", "c"])[y] if is_classifier(model) else np.exp(y / 3)
+    lacks = set(NEEDED_BY) - set(MODELS[model].split())
+    refusing = {name for need in lacks for name in NEEDED_BY[need]}
     for name in NAMES:
         learner = ActiveLearner(model, name, random_state=0)
-        try:
-            learner.query(X[:0])
-        except ValueError as refusal:
-            assert name != "auto"
-            suggestion = str(refusal).partition("Try '")[2].partition("'")[0]
-            learner.set_params(strategy=suggestion)
+        if name in refusing:
+            with pytest.raises(ValueError, match=f"'{name}' needs .*, but .* Try '") as refusal:
+                learner.query(X[15:], 3)
+            suggestions = re.findall(r"'(\w+)'", str(refusal.value).partition("Try ")[2])
+            assert set(suggestions) <= set(NAMES) - refusing, name
+            continue
         assert len(set(learner.query(X[15:], 3))) == 3, name
         assert len(set(learner.fit(X[:15], y[:15]).query(X[15:], 3))) == 3, name
 
