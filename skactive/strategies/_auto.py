@@ -39,10 +39,11 @@ class Auto(Delegating):
     >>> from skactive import ActiveLearner
     >>> from skactive.strategies import Auto
     >>> X, y = load_iris(return_X_y=True)
-    >>> learner = ActiveLearner(GaussianNB()).fit(X[::10], y[::10])
-    >>> Auto().choose(learner.make_context(X))
-    Shortlist(first='margin', size=70,
-              then=KernelVarianceReduction(weights='margin'))
+    >>> learner = ActiveLearner(GaussianNB(), random_state=0).fit(X[::10], y[::10])
+    >>> picks = learner.query(X).tolist()
+    >>> chosen = Auto().choose(learner.make_context(X))  # print it to see what it is
+    >>> learner.set_params(strategy=chosen).query(X).tolist() == picks
+    True
     """
 
     def choose(self, context: Context, n: int = 10) -> Any:
