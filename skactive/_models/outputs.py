@@ -21,9 +21,14 @@ def fits_each_apart(estimator: Any) -> bool:
     return is_a(estimator, "_MultiOutputEstimator", "_BaseChain")
 
 
-def aligned(columns: Sequence[FloatArray], classes: Sequence[np.ndarray]) -> FloatArray:
-    """Each output's (n, its classes) as one (n, outputs, all classes). Others get 0."""
-    known = np.unique(np.concatenate(classes))
+def aligned(
+    columns: Sequence[FloatArray], classes: Sequence[np.ndarray], known: np.ndarray | None = None
+) -> FloatArray:
+    """Each output's (n, its classes) as one (n, outputs, all classes). Others get 0.
+
+    `known` are all the classes, sorted. By default they are those that any output has.
+    """
+    known = np.unique(np.concatenate(classes)) if known is None else known
     joined = np.zeros((len(columns[0]), len(columns), len(known)))
     for output, (values, own) in enumerate(zip(columns, classes, strict=True)):
         joined[:, output, np.searchsorted(known, own)] = values

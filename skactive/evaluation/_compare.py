@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skactive._checks import check_count
 from skactive._learner import ActiveLearner
-from skactive._learner.labels import as_column, check_labels
+from skactive._learner.labels import check_labels
 from skactive._learner.simulation import round_ends, rounds
-from skactive._pool import as_rows, check_positions, n_rows, take
+from skactive._models import Model
+from skactive._models.outputs import fits_each_apart
+from skactive._pool import as_rows, check_positions, take
 from skactive._progress import progress
 from skactive._typing import FloatArray, IntArray, Rows, Seed
 from skactive.evaluation._comparison import Comparison
 from skactive.evaluation._curves import Scorer, round_score
 from skactive.stopping._estimate import get_scoring, score_name
+from skactive.stopping._scoring import scorer_for
 
 _DEFAULT_BUDGET = 200
 _TEST_SHARE = 0.4
@@ -54,8 +56,8 @@ def compare_strategies(
         The model. Pass an :class:`~skactive.ActiveLearner` to set its other options, such as
         `min_labels`. Its `strategy` and `stopping` play no part.
     X : rows
-    y : array of shape (n,)
-        The label of every row.
+    y : array of shape (n,) or (n, outputs)
+        The label of every row. With several, accuracy is the share of rows with all of them right.
     strategies : list or dict, default=("auto",)
         Names, functions or objects, or a dict that names them. `"random"` is always added.
     budget : int, optional
@@ -98,11 +100,13 @@ def compare_strategies(
     for strategy in named.values():
         clone(template).set_params(strategy=strategy)._check_settings()
     X = as_rows(X)
-    y = _checked_labels(template, y, n_rows(X))
-    if is_classifier(template) and template.classes is None:
+    y = _checked_labels(template, X, y)
+    if is_classifier(template) and y.ndim == 2:
+        _check_outputs_vary(template.estimator, y)
+    elif is_classifier(template) and template.classes is None:
         template.classes = _classes(y)  # so that a scorer gets a column for every class
     scoring = get_scoring(scoring, template)
-    scorer = check_scoring(template, scoring)
+    scorer = scorer_for(template, scoring)
     rng = np.random.default_rng(template._draw_seed())
     splits = _splits(cv, y, groups, is_classifier(template), int(rng.integers(2**32)))
     template.budget = min(template.budget or _DEFAULT_BUDGET, *(len(pool) for pool, _ in splits))
@@ -150,10 +154,22 @@ def _template(estimator: Any, budget: Any, batch_size: Any, random_state: Seed) 
     return learner
 
 
-def _checked_labels(learner: ActiveLearner, y: Any, n: int) -> np.ndarray:
-    structured = learner._is_structured
-    column = as_column(y, n, structured=structured)
-    return check_labels(column, classify=is_classifier(learner), structured=structured)
+def _checked_labels(learner: ActiveLearner, X: Rows, y: Any) -> np.ndarray:
+    targets = learner._rows(X, y, {}).y
+    return check_labels(targets, classify=is_classifier(learner), structured=learner._is_structured)
+
+
+def _check_outputs_vary(estimator: Any, y: np.ndarray) -> None:
+    """Raise where every round would be a cold start."""
+    is_constant = (y == y[0]).all(axis=0)
+    if is_constant.all():
+        raise ValueError(f"y must hold more than one class, but every row is {y[0].tolist()}.")
+    model = Model(estimator, is_fitted=False)
+    if is_constant.any() and fits_each_apart(model.head.estimator):
+        raise ValueError(
+            f"Column {is_constant.argmax()} of y has only one class, but {model.name} needs two "
+            "in each. Leave it out."
+        )
 
 
 def _classes(y: np.ndarray) -> np.ndarray:

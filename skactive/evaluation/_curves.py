@@ -17,9 +17,10 @@ Scorer = Callable[[Any, Rows, Any], float]
 class _Constant(Predictions):
     """What labels say without a model: their class shares, or their mean."""
 
-    def __init__(self, estimator: Any, classes: Any) -> None:
+    def __init__(self, estimator: Any, classes: Any, y_: np.ndarray) -> None:
         self.estimator = estimator
         self.classes = classes
+        self.y_ = y_
 
     @property
     def estimator_(self) -> Any:
@@ -27,12 +28,13 @@ class _Constant(Predictions):
 
 
 def round_score(learner: ActiveLearner, scorer: Scorer, X: Rows, y: Any) -> float:
-    """The learner's score, or during a cold start that of the best constant prediction."""
+    """The learner's score, or during a cold start that of each output's best constant."""
     if learner.cold_start is None:
         return float(scorer(learner, X, y))
     dummy = DummyClassifier() if is_classifier(learner) else DummyRegressor()
-    dummy.fit(np.zeros((len(learner.y_), 1)), learner.y_)
-    return float(scorer(_Constant(dummy, learner.classes), np.zeros((len(y), 1)), y))
+    taught = learner.y_.ravel() if learner.y_.shape[1:] == (1,) else learner.y_
+    dummy.fit(np.zeros((len(taught), 1)), taught)
+    return float(scorer(_Constant(dummy, learner.classes, taught), np.zeros((len(y), 1)), y))
 
 
 def area(scores: FloatArray, n_labels: IntArray) -> FloatArray:

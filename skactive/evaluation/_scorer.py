@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.metrics import get_scorer
 
 from skactive._checks import check_count
 from skactive._learner import ActiveLearner
@@ -18,6 +19,7 @@ from skactive._typing import IntArray, Rows
 from skactive.evaluation._curves import Scorer, area, round_score
 from skactive.stopping._base import final_learner
 from skactive.stopping._estimate import get_scoring
+from skactive.stopping._scoring import scorer_for
 
 
 def make_area_scorer(scoring: Any = None, *, step: int | None = None) -> Scorer:
@@ -73,10 +75,12 @@ class _AreaScorer:
                 "none. Set a budget, as in ActiveLearner(model, budget=200), and call fit."
             )
         X = transform(split(estimator)[0], X)
-        scorer = check_scoring(learner, get_scoring(self.scoring, learner))
+        y = y.toarray() if sparse.issparse(y) else y
+        scorer = scorer_for(learner, get_scoring(self.scoring, learner))
         n_labels = round_ends(len(learner.queried_), self.step or learner.batch_size)
         earlier = copy(learner)
-        if is_classifier(learner):  # so that the scorer gets a column for every class
+        if is_classifier(learner) and learner.y_.ndim == 1:
+            # The scorer then gets a column for every class.
             earlier.classes = np.union1d(learner.classes_, np.unique(y).tolist())
         scores = []
         for state in _replay(learner, n_labels):

@@ -9,8 +9,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics import check_scoring
 
 from skactive._checks import check_count
 from skactive._pool import as_rows, n_rows, take
@@ -23,6 +23,7 @@ from skactive.stopping._intervals import (
     check_share,
     lure_weights,
 )
+from skactive.stopping._scoring import as_array, scorer_for, wrong_rows
 
 _RESAMPLES = 500
 _RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -55,11 +56,16 @@ def estimate_score(
     there are few errors or few rows of a class. With `probabilities`, the accuracy and the two mean
     errors are unbiased, at the price that a poor model's accuracy can fall below 0.
 
+    With several outputs, accuracy is the share of rows in which every label is right, and errors
+    are averaged over the outputs, as in scikit-learn. The root mean squared error then gets the
+    bootstrap.
+
     Parameters
     ----------
     estimator : fitted estimator or ActiveLearner
     X : rows
-    y : array of shape (n,)
+    y : array of shape (n,) or (n, outputs)
+        Outputs are in the order in which the model predicts them.
     scoring : str or function, optional
         A scikit-learn scorer, by default accuracy or R². Higher is better.
     probabilities : array of shape (n,), optional
@@ -91,14 +97,17 @@ def estimate_score(
     q = _draw_probabilities(probabilities, pool_size, len(y))
     scoring = get_scoring(scoring, model)
     name = score_name(scoring)
+    if isinstance(scoring, str):
+        _check_outputs(model, X, y)
+    power, root = _RESIDUAL_SCORES.get(name, (0, 0))
     if name == "accuracy":
-        error = MeanLoss.from_draws((model.predict(X) != y).astype(float), q, pool_size)
+        error = MeanLoss.from_draws(wrong_rows(model.predict(X), y).astype(float), q, pool_size)
         least, most = error.share_interval(confidence)
         triple = 1 - error.value, 1 - most, 1 - least
-    elif name in _RESIDUAL_SCORES and y.ndim == 1:
-        power, root = _RESIDUAL_SCORES[name]
+    elif power and (y.ndim == 1 or root == 1):  # a mean of roots is not a mean over the rows
         residuals = np.reshape(model.predict(X), y.shape).astype(float) - y
-        error = MeanLoss.from_draws(np.abs(residuals) ** power, q, pool_size)
+        losses = (np.abs(residuals) ** power).reshape(len(y), -1).mean(axis=1)
+        error = MeanLoss.from_draws(losses, q, pool_size)
         least, most = error.skewed_interval(confidence)
         triple = -(error.value ** (1 / root)), -(most ** (1 / root)), -(least ** (1 / root))
     else:
@@ -121,7 +130,7 @@ def score_name(scoring: Any) -> str:
 
 
 def check_audit(X: Rows, y: Any) -> tuple[Rows, np.ndarray]:
-    X, y = as_rows(X), np.asarray(y, dtype=object)
+    X, y = as_rows(X), np.asarray(y.toarray() if sparse.issparse(y) else y, dtype=object)
     y = y.ravel() if y.shape[1:] == (1,) else y
     if y.ndim == 0 or len(y) != n_rows(X) or len(y) < 2:
         raise ValueError(
@@ -129,6 +138,11 @@ def check_audit(X: Rows, y: Any) -> tuple[Rows, np.ndarray]:
             f"{n_rows(X)} rows and labels of shape {y.shape}."
         )
     for (position, *_), label in np.ndenumerate(y):
+        if isinstance(label, list | tuple | set | np.ndarray):
+            raise ValueError(
+                f"The label at position {position} is {label!r}, but y needs a column for each "
+                "output. Turn lists of tags into columns with MultiLabelBinarizer."
+            )
         if not isinstance(label, str | Real | np.bool_) or label != label:
             raise ValueError(
                 f"The label at position {position} is {label!r}. Label every row that was drawn: "
@@ -141,11 +155,21 @@ def _check_label_type(model: Any, y: np.ndarray) -> None:
     """Raise where every prediction would count as wrong, as 1 would against "1"."""
     if not is_classifier(model) or not hasattr(model, "classes_"):
         return
-    known, given = np.asarray(model.classes_).tolist()[0], y.tolist()[0]
+    # A multi-output model has a list of classes for each output.
+    known, given = (np.ravel(values[0]).tolist()[0] for values in (model.classes_, y))
     if isinstance(known, str) != isinstance(given, str):
         raise ValueError(
             f"The model's classes are like {known!r}, but the labels are like {given!r}. Use "
             "strings for both, or numbers for both."
+        )
+
+
+def _check_outputs(model: Any, X: Rows, y: np.ndarray) -> None:
+    n_outputs = as_array(model.predict(take(X, slice(1)))).size
+    if n_outputs != y[0].size:
+        raise ValueError(
+            f"The model predicts {n_outputs} value{'s' * (n_outputs > 1)} for each row, but y has "
+            f"{y[0].size}. Give y the columns that the model was trained on, in the same order."
         )
 
 
@@ -162,7 +186,7 @@ def _draw_probabilities(probabilities: Any, pool_size: Any, n: int) -> FloatArra
 def _bootstrap(
     model: Any, X: Rows, y: np.ndarray, scoring: Any, weights: FloatArray | None, confidence: float
 ) -> tuple[float, float, float]:
-    scorer, recorded = check_scoring(model, scoring), _Recorded(model, X)
+    scorer, recorded = scorer_for(model, scoring), _Recorded(model, X)
 
     def score(rows: IntArray) -> float:
         params = {} if weights is None else {"sample_weight": weights[rows]}
@@ -184,10 +208,13 @@ def _bootstrap(
 def _resamples(y: np.ndarray, classify: bool) -> Iterator[IntArray]:
     """Positions drawn with replacement. Each class keeps a row, as scores such as AUC need."""
     rng = np.random.default_rng(0)
-    firsts = np.unique(y, return_index=True)[1] if classify else np.empty(0, dtype=np.intp)
+    outputs = y.reshape(len(y), -1).T if classify else ()
+    firsts = [(labels, np.unique(labels, return_index=True)[1]) for labels in outputs]
     for _ in range(_RESAMPLES):
         rows = rng.integers(len(y), size=len(y))
-        yield np.concatenate([rows, firsts[~np.isin(y[firsts], y[rows])]]) if classify else rows
+        for labels, first in firsts:
+            rows = np.concatenate([rows, first[~np.isin(labels[first], labels[rows])]])
+        yield rows
 
 
 class _Recorded:
@@ -204,5 +231,8 @@ class _Recorded:
 
 
 def _replaying(method: Callable[[Rows], Any], X: Rows) -> Callable[[IntArray], Any]:
-    outputs = np.asarray(method(X))
+    outputs = method(X)
+    if isinstance(outputs, list) and np.ndim(outputs[0]) == 2:  # probabilities, for each output
+        return wraps(method)(lambda rows: [each[rows] for each in outputs])
+    outputs = as_array(outputs)
     return wraps(method)(lambda rows: outputs[rows])

@@ -11,6 +11,7 @@ from sklearn.metrics import check_scoring
 
 from skactive._checks import check_count, check_number
 from skactive._models import Model
+from skactive._models.outputs import mean_over_outputs
 from skactive._pool import Pool
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.stopping._base import Rule, check_rule, n_labels
@@ -63,6 +64,8 @@ class LowUncertainty(Rule):
         uncertainty, which is then the error rate that the model expects. Otherwise it is required.
     uncertainty : function (estimator, X) -> scores, optional
         By default one minus the highest of `predict_proba`, or a regressor's standard deviation.
+        With several outputs it is the chance that any of a row's labels is wrong, taking them as
+        independent, or the mean of the deviations.
     min_labels : int, default=50
         Never stop with fewer labels, since a model that has seen few can be sure and wrong.
 
@@ -236,7 +239,10 @@ def budget_spent(budget: int) -> str:
 
 def _uncertainty(estimator: Any, X: Rows) -> FloatArray:
     model = Model(estimator)
-    return 1 - model.probabilities(X).max(axis=1) if model.is_classifier else model.spread(X)
+    if not model.is_classifier:
+        return mean_over_outputs(model.spread(X))
+    confidence = model.probabilities(X).max(axis=-1)  # (n,) or (n, outputs)
+    return 1 - confidence.reshape(len(confidence), -1).prod(axis=1)
 
 
 def _unlabeled(size: int, labeled: Any) -> IntArray:

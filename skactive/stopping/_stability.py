@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import cohen_kappa_score
+from sklearn.metrics import cohen_kappa_score, r2_score
 
 from skactive._checks import check_count
 from skactive._models import Model
 from skactive._pool import Offer, Pool, concat
 from skactive.stopping._base import Rule
 from skactive.stopping._intervals import check_share
+from skactive.stopping._scoring import as_array, has_several_outputs
+
+_ROUNDING = 1e-12
 
 
 class StablePredictions(Rule):
@@ -20,6 +23,9 @@ class StablePredictions(Rule):
     It needs no test labels. It keeps a uniform sample of the first pool that it sees, and compares
     each round's predictions on it with the last round's: by Cohen's kappa, or for a regressor by
     R². A model that predicts a constant is never stable. Use a new rule for each project.
+
+    With several labels for each row, each combination of them counts as one class. With several
+    numbers, R² is the mean over the outputs that are not constant.
 
     Parameters
     ----------
@@ -99,9 +105,21 @@ class StablePredictions(Rule):
 
 def agreement(before: Any, now: Any, classify: bool) -> float:
     """Cohen's kappa, or the share of variance that did not change. A constant scores 0."""
-    before, now = np.asarray(before), np.asarray(now)
+    before, now = as_array(before), as_array(now)
     if (now == now[0]).all():
         return 0.0
     if classify:
-        return float(cohen_kappa_score(before, now))
+        return float(cohen_kappa_score(*_as_one_label(before, now)))
+    if has_several_outputs(now):
+        varies = np.ptp(now, axis=0) > _ROUNDING * np.abs(now).max(axis=0)
+        return float(r2_score(now[:, varies], before[:, varies])) if varies.any() else 0.0
     return float(1 - np.mean((before - now) ** 2) / now.var(axis=0).mean())
+
+
+def _as_one_label(before: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
+    """Both, with a number for each combination of labels if a row has several."""
+    if now.ndim == 1:
+        return [before, now]
+    both = np.concatenate([before, now])
+    codes = np.unique(both, return_inverse=True)[1].reshape(both.shape)  # objects have no axis=0
+    return np.split(np.unique(codes, axis=0, return_inverse=True)[1].ravel(), 2)
