@@ -18,13 +18,25 @@ class KernelRows:
 
     near: Points
     linear: Points | None = None
+    #: For sparse rows a, which cannot be centred on their mean m: `a'm - m'm / 2`.
+    shifts: FloatArray | None = None
 
     @property
     def shape(self) -> tuple[int]:
         return (len(self.near),)
 
     def __getitem__(self, rows: IntArray | slice) -> "KernelRows":
-        return KernelRows(self.near[rows], None if self.linear is None else self.linear[rows])
+        linear = None if self.linear is None else self.linear[rows]
+        return KernelRows(
+            self.near[rows], linear, None if self.shifts is None else self.shifts[rows]
+        )
+
+    def centred(self, n_rows: int) -> "KernelRows":
+        """With inner products about the mean of the first rows, as those of dense rows are."""
+        if self.linear is None or not sparse.issparse(Z := self.linear.Z):
+            return self
+        mean = Z[:n_rows].mean(axis=0)
+        return KernelRows(self.near, self.linear, Z @ mean - mean @ mean / 2)
 
 
 def covariance(
@@ -43,6 +55,8 @@ def covariance(
         block += offset
         if some.linear is not None and B.linear is not None:
             block += some.linear.products(B.linear)
+        if some.shifts is not None and B.shifts is not None:
+            block -= np.add.outer(some.shifts, B.shifts)
     return K
 
 
@@ -52,6 +66,15 @@ def column_variances(Z: Matrix) -> FloatArray:
     squares = Z.multiply(Z).mean(axis=0)
     variances = squares - Z.mean(axis=0) ** 2
     return np.where(variances > 1e-12 * squares, variances, 0)
+
+
+def centred(Z: Matrix, n_rows: int) -> Matrix:
+    """Z about the mean of its first rows. If it is sparse, only in columns that are mostly full."""
+    mean = Z[:n_rows].mean(axis=0, dtype=float)
+    if not sparse.issparse(Z):
+        return Z - mean
+    is_full = np.bincount(Z.indices, minlength=Z.shape[1]) > Z.shape[0] / 2
+    return Z - sparse.csr_array(np.ones((Z.shape[0], 1))) @ sparse.csr_array([mean * is_full])
 
 
 def is_lopsided(variances: FloatArray) -> bool:

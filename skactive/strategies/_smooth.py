@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from skactive._checks import check_count, check_number
 from skactive._linalg.distances import Points
@@ -13,6 +12,7 @@ from skactive._linalg.fisher import FisherRows
 from skactive._linalg.greedy import Objective
 from skactive._linalg.kernels import (
     KernelRows,
+    centred,
     column_variances,
     covariance,
     is_lopsided,
@@ -167,7 +167,7 @@ class KernelVarianceReduction(_SmoothDesign):
             importances = None  # the model read as numbers a column that is declared a category
         if not model.is_classifier:
             space = _Space(model, Z, n_targets, importances)
-            return KernelRows(space.points(1, power=0.25), space.points(1)), 1
+            return KernelRows(space.points(1, power=0.25), space.points(1)).centred(n_targets), 1
         near = _Space(model, Z, n_targets, importances).points(0.5, power=0.5)
         if importances is None:
             return KernelRows(near), 1
@@ -260,7 +260,7 @@ class _Space:
             Z, row = drop_empty_columns(Z, importances[None])
             self.importances = dense(row)[0]
         self.variances = column_variances(Z[:n_targets])
-        self.Z = Z if sparse.issparse(Z) else Z - Z[:n_targets].mean(axis=0, dtype=float)
+        self.Z = centred(Z, n_targets)
         self.scales = np.ones(Z.shape[1])
         if importances is not None or (model.is_fitted and is_lopsided(self.variances)):
             # Narrow columns stay narrow, or rare words and categories would swamp the others.
