@@ -76,31 +76,28 @@ class Changes:
     def _is_outdated(self, id_: Id, trail: list[Given]) -> bool:
         """Whether this sheet had said the same before the row was corrected or withdrawn."""
         last = None if trail[-1].is_withdrawn else trail[-1]
-        if self._is_from_old_export(id_, trail, last):
-            return True
         label, labeler, name = self.labels[id_], self.labelers[id_], self.sheet.name
+        # `export_labels` writes each label beside the time of its answer, to the second.
+        time = clean(self.sheet.times.get(id_))[:19].replace(" ", "T")
+        exported = [each for each in trail if each.time[:19] == time]
+        if last and last in exported and (len(exported) == 1 or self._last_exported >= last.serial):
+            return False  # whoever changed the label saw the present one
+        if any(each.label == label for each in exported):
+            return True
         before = [
             (each, is_copy)
             for each, is_copy in self._imports
             if id_ in each.labels and (last is None or each.last_answer < last.serial)
             if labeler in (None, each.labelers[id_]) or (is_copy and not self.ledger.consensus)
         ]
+        # Whatever its name, it is an earlier sheet if it still has all of that sheet's rows.
+        repeats_one = any(each.labels[id_] == label and self._covers(each) for each, _ in before)
         if last is None and id_ in self._sent_again:
-            was_renamed = self._sent_again[id_] != name
-            return was_renamed and any(is_copy and each.name == name for each, is_copy in before)
+            return self._sent_again[id_] != name and repeats_one
         if any(is_copy for _, is_copy in before):
             return True
-        if namesakes := [each for each, _ in before if each.name == name]:
-            return namesakes[-1].labels[id_] == label
-        # Under another name, it is the same sheet if it still has all of that sheet's rows.
-        return any(each.labels[id_] == label and self._covers(each) for each, _ in before)
-
-    def _is_from_old_export(self, id_: Id, trail: list[Given], last: Given | None) -> bool:
-        """Whether `export_labels` wrote this label, which it does beside the answer's time."""
-        time = clean(self.sheet.times.get(id_))[:19].replace(" ", "T")
-        if not any((each.label, each.time[:19]) == (self.labels[id_], time) for each in trail):
-            return False
-        return last is None or last.time[:19] != time or self._last_exported < last.serial
+        namesakes = [each for each, _ in before if each.name == name]
+        return namesakes[-1].labels[id_] == label if namesakes else repeats_one
 
     def _covers(self, earlier: _sheet_log.Import) -> bool:
         return earlier.labels.keys() <= self._listed

@@ -108,8 +108,8 @@ class Consensus:
         names = sorted({name for id_ in self.undecided for name in self.by_row[id_]})
         return (
             f"{some(names)} disagree on {n:,} row{'s' * (n > 1)}, and two labellers alone cannot "
-            "be told apart, so those labels are a toss-up. Have a third answer the same rows, or "
-            "name the better one: Campaign(..., trusted=[name])."
+            "be told apart, so the choice between them is arbitrary. Have a third answer the same "
+            "rows, or name the better one: Campaign(..., trusted=[name])."
         )
 
     @cached_property

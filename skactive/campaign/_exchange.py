@@ -97,6 +97,7 @@ def import_labels(
         labelers = {id_: labeler or ledger.pending.get(id_) for id_ in matched.labels}
         changes = Changes(db, ledger, matched, labelers)
         outcomes, news = changes.sort()
+        matched.check_storable(news)
         action = project.answer(db, "import", path.name, news, labelers)
         is_known = "import" in _sheet_log.kinds_with(db, "digest", sheet.digest)
         if news or (labelers and not is_known):

@@ -8,10 +8,11 @@ from sqlite3 import Connection
 from typing import Any
 
 from skactive.campaign import _ledger, _right_rows
-from skactive.campaign._cells import CellError, is_blank
+from skactive.campaign._cells import CellError, is_blank, loose
 from skactive.campaign._data import Data
 from skactive.campaign._ids import Id, some
-from skactive.campaign._matching import IdMatcher
+from skactive.campaign._lists import to_cell
+from skactive.campaign._matching import IdMatcher, NewClassError
 from skactive.campaign._project import Project
 from skactive.campaign._reading import Entry, Sheet, read_sheet
 
@@ -61,6 +62,12 @@ class Matched:
     ids: list[Id]
     columns: list[_right_rows.ShownColumn]
     times: dict[Id, Any]  # if `export_labels` wrote it
+    former_classes: dict[Id, tuple[str, CellError]]
+
+    def check_storable(self, ids: Collection[Id]) -> None:
+        """A class that corrections did away with may stay in an old sheet, but not come back."""
+        if problems := [each for id_, each in self.former_classes.items() if id_ in ids]:
+            raise _refusal(self.name, problems)
 
 
 def read_for(project: Project, path: Path, encoding: str | None = None, named: Any = None) -> Sheet:
@@ -74,28 +81,31 @@ def match_sheet(
     db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
 ) -> Matched:
     """The sheet's labels by id. Raises with every problem and its row."""
-    labels, known = _labels(sheet, IdMatcher(data.ids, sheet, _ledger.ever_held(db)), read_label)
+    labels, known, former = _labels(db, data, sheet, read_label)
     entries, ids = list(known), list(known.values())
     columns = _right_rows.shown_columns(
         db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed
     )
     if problems := _right_rows.wrong_rows(entries, ids, columns):
-        raise _refusal(sheet, problems, _IF_WRONG_ROWS)
+        raise _refusal(sheet.name, problems, _IF_WRONG_ROWS)
     vouchers = (column.vouches_for(row) for column in columns for row in range(len(ids)))
     if labels and _right_rows.is_foreign(db, data, sheet, ids) and not any(vouchers):
-        finding = "Another campaign wrote it, in which the same ids stand for other data."
+        finding = "another campaign wrote it, in which the same ids stand for other data."
         remedy = "Import it there. If they are the same items, save it as CSV and import that."
-        raise _refusal(sheet, [finding], remedy)
+        raise _refusal(sheet.name, [("the workbook", finding)], remedy)
     is_export = bool(entries) and all(
         entries[0].other(name) is not None for name in ("time", "audit")
     )
     times = {id_: entry.other("time") for entry, id_ in known.items()} if is_export else {}
-    return Matched(sheet.name, sheet.digest, labels, entries, ids, columns, times)
+    return Matched(sheet.name, sheet.digest, labels, entries, ids, columns, times, former)
 
 
 def _labels(
-    sheet: Sheet, read_id: IdMatcher, read_label: Callable[[Any], Any]
-) -> tuple[dict[Id, Any], dict[Entry, Id]]:
+    db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
+) -> tuple[dict[Id, Any], dict[Entry, Id], dict[Id, tuple[str, CellError]]]:
+    """The labels, the id of each entry, and the rows whose label was a class once."""
+    read_id = IdMatcher(data.ids, sheet, _ledger.ever_held(db))
+    former: dict[Id, tuple[str, CellError]] = {}
     labels: dict[Id, Any] = {}
     known: dict[Entry, Id] = {}
     places: dict[Id, str] = {}
@@ -109,6 +119,11 @@ def _labels(
             continue
         try:
             label = read_label(entry.label)
+        except NewClassError as error:
+            if entry not in known or (label := _given_before(db, known[entry], entry)) is None:
+                problems.append((entry.where, error))
+                continue
+            former[known[entry]] = entry.where, error
         except CellError as error:
             problems.append((entry.where, error))
             continue
@@ -119,10 +134,14 @@ def _labels(
             conflict = f"the id {id_!r} is {label!r} here, but {labels[id_]!r} in {first}."
             problems.append((entry.where, f"{conflict} Keep one of the conflicting labels."))
     if problems:
-        # Only those that are shown are put into words, which is slow for an unknown class.
-        lines = [f"{where}: {problem}" for where, problem in problems[:_PROBLEMS_SHOWN]]
-        raise _refusal(sheet, [*lines, *problems[_PROBLEMS_SHOWN:]])
-    return labels, known
+        raise _refusal(sheet.name, problems)
+    return labels, known, former
+
+
+def _given_before(db: Connection, id_: Id, entry: Entry) -> Any:
+    """The label in the row's history that the entry spells, or None."""
+    labels = (answer.label for answer in _ledger.history(db, [id_]))
+    return next((label for label in labels if loose(to_cell(label)) == loose(entry.label)), None)
 
 
 def author(db: Connection, ids: Collection[Id], source: str) -> str | None:
@@ -145,8 +164,9 @@ def author(db: Connection, ids: Collection[Id], source: str) -> str | None:
     )
 
 
-def _refusal(sheet: Sheet, problems: Sequence[Any], *remedy: str) -> ValueError:
-    lines = list(problems[:_PROBLEMS_SHOWN])
+def _refusal(name: str, problems: Sequence[tuple[str, Any]], *remedy: str) -> ValueError:
+    # Only those that are shown are put into words, which is slow for an unknown class.
+    lines = [f"{where}: {problem}" for where, problem in problems[:_PROBLEMS_SHOWN]]
     if rest := len(problems) - len(lines):
         lines.append(f"and {rest:,} more")
-    return ValueError("\n  ".join([f"Nothing was imported from {sheet.name}:", *lines, *remedy]))
+    return ValueError("\n  ".join([f"Nothing was imported from {name}:", *lines, *remedy]))

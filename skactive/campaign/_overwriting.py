@@ -10,7 +10,7 @@ from skactive.campaign._display import showable
 from skactive.campaign._importing import Matched, match_sheet, read_for
 from skactive.campaign._label_cells import LabelOptions, label_reader
 from skactive.campaign._ledger import Ledger
-from skactive.campaign._likeness import Likeness, hashed
+from skactive.campaign._likeness import hashed
 from skactive.campaign._project import Project
 from skactive.campaign._reading import Sheet, read_sheet
 
@@ -71,9 +71,8 @@ def _is_owed(db: Connection, ledger: Ledger, matched: Matched) -> bool:
 def _typed_elsewhere(db: Connection, sheet: Sheet, matched: Matched) -> str | None:
     if sheet.has_more:
         return "it has comments, other worksheets, or text outside the table"
-    untouched = (Likeness.SAME, Likeness.UNREADABLE)
     for column in matched.columns:
-        if any(each not in untouched for each in column.likenesses):
+        if not column.is_untouched:
             return f"something was typed in the column {column.name!r}"
     harmless = {fold(column.name) for column in matched.columns} | {"suggestion"}
     if strangers := _other_columns(sheet, harmless | (_OF_LABELS if matched.times else set())):

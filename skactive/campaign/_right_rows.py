@@ -38,6 +38,10 @@ class ShownColumn:
         cells, values = ([key(part[row]) for row in rows] for part in (self.cells, self.values))
         return len(rows) > 1 and cells != values and Counter(cells) == Counter(values)
 
+    @property
+    def is_untouched(self) -> bool:
+        return set(self.likenesses) <= {Likeness.SAME, Likeness.UNREADABLE}
+
     def vouches_for(self, row: int) -> bool:
         if self.likenesses[row] is not Likeness.SAME:
             return False
@@ -54,14 +58,13 @@ def shown_columns(
 ) -> list[ShownColumn]:
     """The columns of the sheet that show the campaign's data, under its name or another."""
     names = list(dict.fromkeys(name for entry in entries for name in entry.others))
-    names = [name for name in names if fold(name) not in OWN_COLUMNS]
     cells = {name: [entry.others.get(name) for entry in entries] for name in names}
     keys, positions = showable(data.display, names), data.ids.positions(ids)
     chosen = list(dict.fromkeys(keys.values()))
     table = shown(data.display, positions, None if None in chosen else chosen)
     by_key = dict(zip(chosen, table.values(), strict=True))
     values = {name: by_key[column] for name, column in keys.items()}
-    if strangers := [name for name in names if name not in keys]:
+    if strangers := [name for name in names if name not in keys and fold(name) not in OWN_COLUMNS]:
         everything = shown(data.display, positions)
         unused = [each for name, each in everything.items() if name not in table]
         for name in strangers:
@@ -70,11 +73,13 @@ def shown_columns(
     columns = [_compared(name, cells[name], values[name], may_be_garbled) for name in values]
     if any(each is not Likeness.SAME for column in columns for each in column.likenesses):
         _allow_what_was_sent(columns, ids, _sheet_log.shown_cells(db, ids))
-    return columns
+    return [each for each in columns if fold(each.name) not in OWN_COLUMNS or each.is_untouched]
 
 
-def wrong_rows(entries: Sequence[Entry], ids: list[Id], columns: list[ShownColumn]) -> list[str]:
-    """A problem for each labelled row that shows something else than its id stands for."""
+def wrong_rows(
+    entries: Sequence[Entry], ids: list[Id], columns: list[ShownColumn]
+) -> list[tuple[str, str]]:
+    """The place and the finding for each labelled row that shows another row than its id's."""
     # A few corrected typing errors are harmless. Many small differences are other texts.
     differing = [
         (column, {Likeness.OTHER, Likeness.EDITED} if _mostly_edited(column) else {Likeness.OTHER})
@@ -87,11 +92,10 @@ def wrong_rows(entries: Sequence[Entry], ids: list[Id], columns: list[ShownColum
             continue
         if any(column.vouches_for(row) for column in columns):
             faulty = [column for column in faulty if column.is_shuffled]
-        problems += [
-            f"{entry.where}: the column {column.name!r} shows {_short(column.cells[row])}, but the "
-            f"id {id_!r} is {_short(column.values[row])}."
-            for column in faulty[:1]
-        ]
+        for column in faulty[:1]:
+            cell, value = _short(column.cells[row]), _short(column.values[row])
+            finding = f"the column {column.name!r} shows {cell}, but the id {id_!r} is {value}."
+            problems.append((entry.where, finding))
     return problems
 
 

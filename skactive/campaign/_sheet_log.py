@@ -57,8 +57,11 @@ def kinds_with(db: Connection, column: str, value: str | bytes) -> set[str]:
 
 
 def last_exported_answer(db: Connection, digest: bytes) -> int:
-    """The newest answer that an export of labels can hold: this very file, or else the last."""
-    query = "SELECT last_answer FROM sheets WHERE kind = 'labels' ORDER BY digest = ? DESC, id DESC"
+    """The newest answer when this file was first seen, or else when labels were last exported."""
+    query = (
+        "SELECT last_answer FROM sheets WHERE kind = 'labels' OR digest = ?1 "
+        "ORDER BY digest = ?1 DESC, CASE digest WHEN ?1 THEN id ELSE -id END"
+    )
     return next((last for (last,) in _select(db, query, digest)), 0)
 
 

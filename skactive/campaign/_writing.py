@@ -19,7 +19,7 @@ _WORKSHEET_ROWS = 2**20 - 1
 _CELL_UNITS = 32_767  # of UTF-16
 _SHOWN_IN_FULL = 10**11  # a spreadsheet rounds longer numbers when it saves as CSV
 
-#: The columns that exports add. A column of the data with such a name may not be the data's.
+#: The columns that exports add. In a sheet, a column with such a name need not show the data.
 OWN_COLUMNS = frozenset(
     (
         "id",
