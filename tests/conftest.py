@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -16,3 +18,11 @@ def low_limits(monkeypatch):
     }
     for name, value in limits.items():
         monkeypatch.setattr(f"skactive.{name}", value)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Python's usual handler of Ctrl-C, which a job in the background lacks."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield signal.default_int_handler
+    signal.signal(signal.SIGINT, previous)

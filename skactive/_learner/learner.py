@@ -460,7 +460,7 @@ class ActiveLearner(Predictions):
     def _ready_for(self, X_pool: Rows) -> State:
         self._check_settings()
         state = self._updated_state()
-        if not len(state.taught):  # or their shape tells rows from inputs
+        if isinstance(state.taught.X, dict | None):  # or their shape tells rows from inputs
             check_pool(self.estimator, X_pool)
         return state
 

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from skactive._learner.labels import check_classes
 from skactive._models.inputs import arranged
-from skactive._pool import Blocks, check_same_order
+from skactive._pool import Blocks, check_same_order, reordered
 from skactive._pool.blocks import by_blocks
 from skactive._pool.rejected import rejected_inputs_named
 from skactive._pool.rows import as_rows, is_dask
@@ -49,6 +49,11 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
     @property
     def _is_multi_output(self) -> bool:
         return np.ndim(getattr(self, "y_", ())) == 2
+
+    @property
+    def _output_names(self) -> list[Any] | None:
+        """The names of the columns of y, if it was taught with any."""
+        return self._state.taught.outputs if hasattr(self, "_state") else None
 
     @property
     def n_features_in_(self) -> int:
@@ -88,7 +93,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
         X, y = (as_rows(part) if is_dask(part) else part for part in (X, y))
         for name, values in (("y", y), ("sample_weight", sample_weight)):
             check_same_order(values, name, X)
-        X = self._arranged(X)
+        X, y = self._arranged(X), reordered(y, self._output_names)
         with rejected_inputs_named(self.estimator_.predict, X):
             return self.estimator_.score(X, y, **params)
 

@@ -14,7 +14,7 @@ from skactive._learner.diagnosis import taught_from
 from skactive._learner.taught import Taught
 from skactive._models.unlabeled import is_semi_supervised
 from skactive._pool import concat, take
-from skactive._pool.rejected import MEND_ROWS, RowError
+from skactive._pool.rejected import renumbered
 from skactive._progress import progress
 from skactive._typing import FloatArray, IntArray
 from skactive.stopping._rules import NO_ROWS_LEFT, budget_spent
@@ -41,23 +41,21 @@ def simulate(learner: "ActiveLearner", rows: Taught) -> tuple[IntArray, str]:
 def rounds(learner: "ActiveLearner", rows: Taught) -> Iterator[tuple[IntArray, float]]:
     """Teach a blank learner batch by batch. Yields the picks so far, and the query's seconds."""
     queried, state = np.empty(0, dtype=np.intp), learner._updated_state()
-    given = state.unlabeled
+    given, everyone = state.unlabeled, np.arange(len(rows))
     ends = round_ends(min(learner.budget or len(rows), len(rows)), learner.batch_size).tolist()
     spans = list(pairwise([0, *ends]))
     for spent, end in progress(spans, show=learner.verbose > 0, description="rounds"):
         started = perf_counter()
         pick = partial(_pick, learner, end - spent)
-        try:
+        with renumbered(everyone):
             picks, q = learner._ask(pick, state, rows.X, labeled=queried)
-        except RowError as error:
-            raise RowError.at(error.positions, "X", error.reason, MEND_ROWS) from error.__cause__
         seconds = perf_counter() - started
         batch = rows.take(picks)
         if q is not None:
             batch = replace(batch, probabilities=q, pool_size=len(rows))
         state, queried = learner._appended(state, batch, picks), np.concatenate([queried, picks])
         if is_semi_supervised(learner.estimator):
-            rest = take(rows.X, np.setdiff1d(np.arange(len(rows)), queried))
+            rest = take(rows.X, np.setdiff1d(everyone, queried))
             state = state.with_unlabeled(rest if given is None else concat([given, rest]))
         with taught_from(queried):
             learner._state = state = learner._current(state)

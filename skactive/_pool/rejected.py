@@ -139,6 +139,16 @@ def rejected_inputs_named(
         raise
 
 
+@contextmanager
+def renumbered(positions: IntArray) -> Iterator[None]:
+    """Around work on the rows of X at `positions`: name rejected rows by their place in X."""
+    try:
+        yield
+    except RowError as error:
+        own = sorted(positions[error.positions].tolist())
+        raise RowError.at(own, "X", error.reason, MEND_ROWS) from error.__cause__
+
+
 def _rows_or_none(X: Rows) -> Rows:
     """A model may predict on what has no rows to take, such as a generator."""
     with suppress(Exception):

@@ -42,7 +42,7 @@ def may_be_several_inputs(X: Rows, min_ndim: int = 1) -> bool:
     """Whether X looks like `[lefts, rights]`: a few arrays of one length, each with every row."""
     if not isinstance(X, list | tuple) or not 2 <= len(X) <= _MOST_INPUTS:
         return False
-    shapes = [getattr(part, "shape", ()) for part in X]
+    shapes: list[Any] = [getattr(part, "shape", ()) for part in X]
     is_deep = max(map(len, shapes)) >= min_ndim
     return all(shapes) and is_deep and len({shape[0] for shape in shapes}) == 1
 

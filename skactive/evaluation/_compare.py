@@ -16,7 +16,8 @@ from skactive._learner.labels import check_labels
 from skactive._learner.simulation import round_ends, rounds
 from skactive._models import Model
 from skactive._models.outputs import fits_each_apart
-from skactive._pool import as_rows, check_positions, take
+from skactive._pool import as_rows, check_positions, check_same_order, take
+from skactive._pool.rejected import renumbered
 from skactive._progress import progress
 from skactive._typing import FloatArray, IntArray, Rows, Seed
 from skactive.evaluation._comparison import Comparison
@@ -100,6 +101,7 @@ def compare_strategies(
     for strategy in named.values():
         clone(template).set_params(strategy=strategy)._check_settings()
     X = as_rows(X)
+    check_same_order(groups, "groups", X)
     y = _checked_labels(template, X, y)
     if is_classifier(template) and y.ndim == 2:
         _check_outputs_vary(template.estimator, y)
@@ -140,9 +142,14 @@ def _run(
     learner = clone(template).set_params(strategy=strategy, random_state=seed)
     (X_pool, y_pool), (X_test, y_test) = ((take(X, part), y[part]) for part in split)
     scores, seconds = [], []
-    for _, query_time in rounds(learner, learner._rows(X_pool, y_pool, {})):
-        scores.append(round_score(learner, scorer, X_test, y_test))
-        seconds.append(query_time)
+    simulation = rounds(learner, learner._rows(X_pool, y_pool, {}))
+    while True:
+        with renumbered(split[0]):
+            if (latest := next(simulation, None)) is None:
+                break
+        with renumbered(split[1]):
+            scores.append(round_score(learner, scorer, X_test, y_test))
+        seconds.append(latest[1])
     return np.array(scores), np.array(seconds)
 
 

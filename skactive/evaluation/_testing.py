@@ -8,8 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 from skactive._checks import check_count
 from skactive._learner import ActiveLearner
 from skactive._models import Model
+from skactive._pool import as_pool
 from skactive._typing import FloatArray, IntArray, Rows, Seed
-from skactive.stopping._base import fitted_model
+from skactive.stopping._base import fitted_model, rows_for
 from skactive.strategies import Stochastic, least_confident, predictive_std
 from skactive.strategies._stochastic import check_draws
 
@@ -75,6 +76,7 @@ def draw_test_rows(
     strategy = _default_strategy(Model(model)) if strategy is None else strategy
     check_draws(strategy, "draw_test_rows")
     learner = ActiveLearner(FrozenEstimator(model), strategy, random_state=random_state)
+    X_pool = rows_for(estimator, as_pool(X_pool))
     return learner.query(X_pool, n, exclude=exclude, return_probabilities=True)
 
 

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from skactive._models import Model
 from skactive._models.inputs import arranged
-from skactive._pool import Pool, as_pool
+from skactive._pool import Pool, as_pool, reordered
 from skactive._pool.rejected import rejected_inputs_named
 from skactive._typing import Rows
 
@@ -30,13 +30,17 @@ class Rule(BaseEstimator):
         self._check(Model(last.estimator, is_fitted=False))
         if last.cold_start:
             return None
-        model, X_pool = fitted_model(learner), rows_for(learner, as_pool(X_pool))
+        model, X_pool = self._subject(learner), rows_for(learner, as_pool(X_pool))
         pool = Pool(X_pool, last.chunk_size, last.n_jobs)
         with rejected_inputs_named(model.predict, X_pool, "X_pool"):
             return self._reason(model, pool, n_labels(learner), labeled)
 
     def _check(self, model: Model) -> None:
         """Raise if a parameter is invalid, or if the unfitted `model` will not do."""
+
+    def _subject(self, learner: Any) -> Any:
+        """The `estimator` that :meth:`_reason` gets."""
+        return fitted_model(learner)
 
     def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
         raise NotImplementedError
@@ -75,6 +79,11 @@ def rows_for(estimator: Any, X: Rows) -> Rows:
     """X as :func:`fitted_model` of `estimator` expects it."""
     taught = getattr(estimator, "X_", None) if _is_learner(estimator) else None
     return arranged(fitted_model(estimator), X, taught)
+
+
+def targets_for(estimator: Any, y: Any) -> Any:
+    """y with its columns in the order in which a learner was taught them."""
+    return reordered(y, getattr(_last_step(estimator), "_output_names", None))
 
 
 def n_labels(learner: Any) -> int:

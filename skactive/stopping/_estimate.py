@@ -13,9 +13,10 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
 from skactive._checks import check_count
-from skactive._pool import as_rows, n_rows, take
+from skactive._pool import as_rows, check_same_order, n_rows, take
+from skactive._pool.rejected import rejected_inputs_named
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.stopping._base import fitted_model
+from skactive.stopping._base import fitted_model, rows_for, targets_for
 from skactive.stopping._intervals import (
     Estimate,
     MeanLoss,
@@ -65,7 +66,8 @@ def estimate_score(
     estimator : fitted estimator or ActiveLearner
     X : rows
     y : array of shape (n,) or (n, outputs)
-        Outputs are in the order in which the model predicts them.
+        Outputs are in the order in which the model predicts them. For a learner that was taught a
+        frame, they go by name.
     scoring : str or function, optional
         A scikit-learn scorer, by default accuracy or R². Higher is better.
     probabilities : array of shape (n,), optional
@@ -92,7 +94,21 @@ def estimate_score(
     accuracy 0.900 (95% interval 0.826 to 0.945)
     """
     check_share(confidence, "confidence")
-    model, (X, y) = fitted_model(estimator), check_audit(X, y)
+    model, (X, y) = fitted_model(estimator), check_audit(X, targets_for(estimator, y))
+    X = rows_for(estimator, X)
+    with rejected_inputs_named(lambda rows: model.predict(rows), X):
+        return _estimate(model, X, y, scoring, probabilities, pool_size, confidence)
+
+
+def _estimate(
+    model: Any,
+    X: Rows,
+    y: np.ndarray,
+    scoring: Any,
+    probabilities: Any,
+    pool_size: int | None,
+    confidence: float,
+) -> Estimate:
     _check_label_type(model, y)
     q = _draw_probabilities(probabilities, pool_size, len(y))
     scoring = get_scoring(scoring, model)
@@ -130,6 +146,7 @@ def score_name(scoring: Any) -> str:
 
 
 def check_audit(X: Rows, y: Any) -> tuple[Rows, np.ndarray]:
+    check_same_order(y, "y", X)
     X, y = as_rows(X), np.asarray(y.toarray() if sparse.issparse(y) else y, dtype=object)
     y = y.ravel() if y.shape[1:] == (1,) else y
     if y.ndim == 0 or len(y) != n_rows(X) or len(y) < 2:

@@ -12,8 +12,8 @@ from sklearn.metrics import check_scoring
 from skactive._checks import check_count, check_number
 from skactive._models import Model
 from skactive._models.outputs import mean_over_outputs
-from skactive._pool import Pool
-from skactive._typing import FloatArray, IntArray, Rows
+from skactive._pool import Offer, Pool, check_positions
+from skactive._typing import FloatArray, Rows
 from skactive.stopping._base import Rule, check_rule, n_labels
 from skactive.stopping._estimate import check_audit, estimate_score, get_scoring, score_name
 from skactive.stopping._intervals import check_share
@@ -121,7 +121,10 @@ class LowUncertainty(Rule):
     def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
         if n_labels < self.min_labels:
             return None
-        if not len(remaining := _unlabeled(len(pool), labeled)):
+        remaining = (
+            Offer(len(pool)).without(check_positions(labeled, "labeled", pool.X)).positions()
+        )
+        if not len(remaining):
             return NO_ROWS_LEFT
         mean = pool.values(partial(self.uncertainty or _uncertainty, estimator), remaining).mean()
         if not np.isfinite(mean):
@@ -197,6 +200,9 @@ class TargetScore(Rule):
             example = "Negate the error" if best == 0 else "Give a share, such as 0.9"
             raise ValueError(f"No audit can show {name} of {self.target} or more. {example}.")
 
+    def _subject(self, learner: Any) -> Any:
+        return learner  # which knows the order of its columns
+
     def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
         self.estimate_ = estimate_score(
             estimator, self.X_audit, self.y_audit, scoring=self.scoring, confidence=self.confidence
@@ -243,9 +249,3 @@ def _uncertainty(estimator: Any, X: Rows) -> FloatArray:
         return mean_over_outputs(model.spread(X))
     confidence = model.probabilities(X).max(axis=-1)  # (n,) or (n, outputs)
     return 1 - confidence.reshape(len(confidence), -1).prod(axis=1)
-
-
-def _unlabeled(size: int, labeled: Any) -> IntArray:
-    if labeled is None or not len(labeled):
-        return np.arange(size)
-    return np.delete(np.arange(size), np.asarray(list(labeled)))

@@ -72,3 +72,26 @@ def test_pickles_and_damaged_files_are_refused(clinic, tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(ValueError, match="damaged, or was not written by"):
             AFAClassifier.load(path)
+
+
+def test_a_save_that_fails_half_way_leaves_the_earlier_file(clinic, tmp_path):
+    resource = pytest.importorskip("resource")
+    clinic.model.save(path := tmp_path / "model")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            clinic.model.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("batch.csv", b"id,label\n1,a"), ("labels", b"SQLite format 3\0")]
+)
+def test_a_model_is_not_saved_over_labels(clinic, tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(FileExistsError, match="someone's labels"):
+        clinic.model.save(tmp_path / name)
+    assert (tmp_path / name).read_bytes() == content

@@ -130,6 +130,26 @@ def test_a_dict_may_mix_tokens_with_numbers(strategy):
     assert simulated(classifier(TwoInputs), rows, NAMES[y], strategy).score(rows, NAMES[y]) > 0.9
 
 
+@pytest.mark.parametrize("contain", [list, tuple])
+def test_a_list_of_inputs_is_refused_in_favour_of_a_dict(contain):
+    inputs = {"tokens": y[:, None].repeat(2, axis=1), "numbers": X}
+    warm = ActiveLearner(classifier(TwoInputs)).fit(inputs, y)
+    cold, frozen = (
+        ActiveLearner(classifier(TwoInputs)),
+        ActiveLearner(FrozenEstimator(warm.estimator_)),
+    )
+    for learner in (cold, warm, frozen):
+        with pytest.raises(ValueError, match="dict"):
+            learner.query(contain(inputs.values()), 5)
+        with pytest.raises(ValueError, match="dict"):
+            learner.teach(contain(inputs.values()), y)
+        assert len(learner.query(inputs, 5)) == 5
+
+
+def test_a_frozen_net_takes_a_short_list_of_rows(on_array):
+    assert len(ActiveLearner(FrozenEstimator(on_array.estimator_)).query([X[0], X[1]], 5)) == 2
+
+
 def test_a_float64_module_gets_float64_rows():
     learner = simulated(classifier(built().double()), X.astype(np.float32), y)
     assert learner.predict_proba(X).dtype == np.float64

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import signal
 import subprocess
 import sys
 
@@ -16,7 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from skorch.callbacks import EarlyStopping
+from skorch.callbacks import Callback, EarlyStopping
 from skorch.dataset import ValidSplit
 
 from skactive import ActiveLearner
@@ -247,3 +248,18 @@ import skactive.nn
 """
     error = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert "ImportError: skactive.nn needs torch, which is part of skactive's 'torch'" in error
+
+
+def test_ctrl_c_leaves_the_learner_as_it_was(ctrl_c):
+    class Interrupting(Callback):
+        def on_epoch_end(self, net, dataset_train=None, **_):
+            if len(dataset_train) > 30:
+                signal.raise_signal(signal.SIGINT)
+
+    rows, labels = blobs(90)
+    learner = ActiveLearner(classifier(callbacks=[Interrupting()])).teach(rows[:30], labels[:30])
+    before = learner.predict_proba(rows)
+    with pytest.raises(KeyboardInterrupt):
+        learner.teach(rows[30:], labels[30:])
+    assert len(learner.y_) == 30
+    assert_array_equal(learner.predict_proba(rows), before)
