@@ -8,7 +8,7 @@ from skactive._pipeline import ActivePipeline
 if TYPE_CHECKING:
     from skactive.campaign import Campaign
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ActiveLearner", "ActivePipeline", "Campaign", "StreamLearner"]
 
 
