@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from threading import Lock, RLock
 from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
+from weakref import WeakValueDictionary
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-# Kept outside the objects, which must stay fit to pickle, copy and clone.
-_LOCKS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+# Kept outside the objects, which must stay fit to pickle, copy and clone, and only while in use.
+_LOCKS: WeakValueDictionary[int, Any] = WeakValueDictionary()
 _GUARD = Lock()
 
 
@@ -19,7 +19,7 @@ def locked(method: Method) -> Method:
     @wraps(method)
     def in_turn(self: Any, *arguments: Any, **named: Any) -> Any:
         with _GUARD:
-            lock = _LOCKS.setdefault(self, RLock())
+            lock = _LOCKS.setdefault(id(self), RLock())
         with lock:
             return method(self, *arguments, **named)
 

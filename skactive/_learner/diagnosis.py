@@ -73,16 +73,20 @@ def _raise_for_taught(error: Exception, estimator: Any, state: State) -> None:
 
 
 @contextmanager
-def taught_from(positions: IntArray, n_before: int = 0) -> Iterator[None]:
-    """Name rejected rows by their `positions` in the caller's X. They follow `n_before` others."""
+def taught_from(positions: IntArray, n_before: int = 0, within: str = "X_") -> Iterator[None]:
+    """Name rejected rows by their `positions` in the caller's X.
+
+    They were added to the learner's rows `within`, after `n_before` others.
+    """
     try:
         yield
     except RowError as error:
-        if error.name != "X_":
+        if error.name != within:
             raise
         if earlier := [row for row in error.positions if row < n_before]:
             remedy = f"X_ holds the {n_before} rows taught earlier. {_MEND_TAUGHT}"
-            raise RowError.at(earlier, "X_", error.reason, remedy) from error.__cause__
+            remedy = remedy if within == "X_" else MEND_ROWS
+            raise RowError.at(earlier, within, error.reason, remedy) from error.__cause__
         own = sorted(positions[np.subtract(error.positions, n_before)].tolist())
         raise RowError.at(own, "X", error.reason, MEND_ROWS) from error.__cause__
 
@@ -130,53 +134,55 @@ def ask_around_rejected(ask: Callable[[Context], T], context: Context) -> T:
     except Exception as error:
         if not may_be_about_rows(error):
             raise
-        trial, size = _pool_trial(context, error), len(context.pool)
-        with catch_warnings(action="ignore"):
-            if not takes_some_row(trial, size):
-                raise
-            cleared = _without_rejected(context, trial)
-            if cleared is None:
-                raise_for_rejected(trial, size, "X_pool", _MEND_POOL)
-                raise
+        if (cleared := _without_rejected(context, error)) is None:
+            _raise_for_query(context, error)
+            raise
     try:
         return ask(cleared)
     except Exception as error:
         if may_be_about_rows(error):
-            with catch_warnings(action="ignore"):
-                trial = _pool_trial(context, error)
-                raise_for_rejected(trial, size, "X_pool", _MEND_POOL, context.candidates())
+            _raise_for_query(context, error)
         raise
 
 
-def _without_rejected(context: Context, trial: Trial) -> Context | None:
-    """The query with stand-ins for the excluded rows, if the model rejects one that is barred.
+def _raise_for_query(context: Context, error: Exception) -> None:
+    trial = _trial(context.model, context.pool.X, error)
+    raise_for_rejected(trial, len(context.pool), "X_pool", _MEND_POOL, context.candidates())
+    if n := len(context.y_labeled):  # a frozen model has not seen them, and nor has a cold start
+        raise_for_rejected(_trial(context.model, context.X_labeled, error), n, "X_", _MEND_TAUGHT)
+
+
+def _without_rejected(context: Context, error: Exception) -> Context | None:
+    """The query with stand-ins for rows that are not on offer, if the model rejects any of those.
 
     Strategies may read any row of the pool, as all belong to its distribution. Rows drawn from
-    those on offer keep that distribution, and every position.
+    those on offer keep that distribution, and every position. The excluded rows may be many, so
+    all are replaced without a search.
     """
-    if not len(context.offer):
+    trial, size = _trial(context.model, context.pool.X, error), len(context.pool)
+    if not len(offered := context.candidates()) or not takes_some_row(trial, size, offered):
         return None
-    barred = Offer(len(context.pool)).without(context.candidates())
-    excluded = barred.without(np.concatenate([context.labeled, context.pending])).positions()
-    pending = np.array([*find_rejected(trial, context.pending, len(context.pending))], np.intp)
-    if not len(pending) and not find_rejected(trial, excluded, 1):
+    chosen = np.union1d(context.labeled, context.pending)
+    excluded = Offer(size).without(np.concatenate([offered, chosen])).positions()
+    rejected = np.array([*find_rejected(trial, chosen, len(chosen))], dtype=np.intp)
+    if not len(rejected) and not find_rejected(trial, excluded, 1):
         return None
-    replaced = np.union1d(excluded, pending)
+    replaced = np.union1d(excluded, rejected)
     stand_ins = context.candidates(min(len(replaced), _STAND_INS))
-    pool = replace(context.pool, X=with_stand_ins(context.pool.X, replaced, stand_ins))
-    rng = np.random.default_rng(context.seed)
     return replace(
-        context, pool=pool, pending=np.setdiff1d(context.pending, pending), rng=rng, _cache={}
+        context,
+        pool=replace(context.pool, X=with_stand_ins(context.pool.X, replaced, stand_ins)),
+        pending=np.setdiff1d(context.pending, rejected),
+        rng=np.random.default_rng(context.seed),
+        _cache={},
     )
 
 
-def _pool_trial(context: Context, error: Exception) -> Trial:
-    model, X = context.model, context.pool.X
+def _trial(model: Model, X: Rows, error: Exception) -> Trial:
     if model.is_fitted:
         return trial_of(partial(_check_outputs, model), X)
-    return same_failure(
-        trial_of(lambda rows: fit_unsupervised(model.steps, enough_to_fit(rows)), X), error
-    )
+    fit = trial_of(lambda rows: fit_unsupervised(model.steps, enough_to_fit(rows)), X)
+    return same_failure(fit, error)
 
 
 def _check_outputs(model: Model, X: Rows) -> None:

@@ -26,7 +26,7 @@ from skactive._learner.state import State, cold_reason
 from skactive._learner.taught import Taught, check_params
 from skactive._locks import locked
 from skactive._models import Model, fitting
-from skactive._models.inputs import check_pool, check_texts, in_fitted_order, starts_frozen
+from skactive._models.inputs import check_pool, conformed
 from skactive._models.unlabeled import check_takes_unlabeled
 from skactive._pool import (
     Pool,
@@ -38,11 +38,11 @@ from skactive._pool import (
     concat,
     n_rows,
 )
-from skactive._pool.blocks import mapped
+from skactive._pool.rejected import renumbered
 from skactive._typing import FloatArray, IntArray, Rows, Seed
 from skactive.strategies._context import Context
-from skactive.strategies._protocol import check_fit, select, utilities
-from skactive.strategies._query import make_context
+from skactive.strategies._protocol import select, utilities
+from skactive.strategies._query import make_context, with_outputs
 from skactive.strategies._stochastic import draw
 from skactive.strategies._synthesis import Box, synthesize
 
@@ -301,7 +301,8 @@ class ActiveLearner(Predictions):
         For a batch strategy it is each row's gain as a first pick. A strategy with no such gain
         raises TypeError, and one that needs the model raises NotFittedError during a cold start.
         """
-        return self._ask(partial(utilities, self.strategy), self._ready_for(X_pool), X_pool)
+        with renumbered("X_pool", "X_pool"):  # for a remedy other than `exclude`
+            return self._ask(partial(utilities, self.strategy), self._ready_for(X_pool), X_pool)
 
     def synthesize(self, bounds: Any, n: int | None = None) -> Rows:
         """Propose new rows to label, with no pool. See :doc:`/guide/synthesis`.
@@ -423,7 +424,7 @@ class ActiveLearner(Predictions):
 
     def _rows(self, X: Rows, y: Any, params: dict[str, Any]) -> Taught:
         """The arguments of `fit` or `teach`, checked in all but the labels' values."""
-        X = self._conformed(as_rows(X), "X")
+        X = conformed(self.estimator, as_rows(X), "X")
         check_same_order(y, "y", X)
         targets = as_targets(y, n_rows(X), Model(self.estimator, is_fitted=False).head)
         rows = Taught(X, targets, check_params(params, X), outputs=column_names(y))
@@ -450,13 +451,6 @@ class ActiveLearner(Predictions):
             rows = align(rows, state.taught.X, "X_unlabeled")
         return state.with_unlabeled(concat([rows]))
 
-    def _conformed(self, X: Rows, name: str) -> Rows:
-        """X as the estimator expects it. A frozen model knows its columns before any label."""
-        check_texts(self.estimator, X, name)
-        if not starts_frozen(self.estimator):
-            return X
-        return mapped(partial(in_fitted_order, self.estimator), X)
-
     def _ready_for(self, X_pool: Rows) -> State:
         self._check_settings()
         state = self._updated_state()
@@ -472,15 +466,18 @@ class ActiveLearner(Predictions):
             ask(self._context(more, context.pool.X).restrict(context.candidates()))
 
         with diagnosis.few_labels_noted(self.estimator, state, retry):
-            return diagnosis.ask_around_rejected(lambda it: ask(self._with_outputs(it)), context)
+            return diagnosis.ask_around_rejected(
+                lambda it: ask(with_outputs(it, self.strategy)), context
+            )
 
     def _context(self, state: State, X_pool: Rows, **arguments: Any) -> Context:
-        return self._with_outputs(self._bare_context(state, X_pool, **arguments))
+        return with_outputs(self._bare_context(state, X_pool, **arguments), self.strategy)
 
     def _bare_context(self, state: State, X_pool: Rows, **arguments: Any) -> Context:
         """A context whose model has not been shown a row."""
         taught = state.taught
-        X_pool = self._conformed(as_pool(X_pool, like=taught.X if len(taught) else None), "X_pool")
+        X_pool = as_pool(X_pool, like=taught.X if len(taught) else None)
+        X_pool = conformed(self.estimator, X_pool, "X_pool")
         if self._cold_reason(state):
             model = self._model(fitting.fresh_copy(self.estimator, state.seed), is_fitted=False)
         else:
@@ -489,15 +486,3 @@ class ActiveLearner(Predictions):
         return make_context(
             model, pool, state.seed, taught.X, taught.y, taught.sample_weight, **arguments
         )
-
-    def _with_outputs(self, context: Context) -> Context:
-        """The context, once its model knows whether a row has several outputs."""
-        model, pool = context.model, context.pool
-        if len(context.y_labeled):
-            model.is_multi_output = context.y_labeled.ndim == 2
-        elif model.is_fitted and len(pool):
-            first = pool.take(np.arange(1))
-            model.is_multi_output = model.head.is_multi_output(model.inputs(first))
-        if model.is_multi_output:
-            check_fit(self.strategy, model)
-        return context

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from skactive._learner.diagnosis import taught_from
 from skactive._learner.taught import Taught
 from skactive._models.unlabeled import is_semi_supervised
-from skactive._pool import concat, take
+from skactive._pool import concat, n_rows, take
 from skactive._pool.rejected import renumbered
 from skactive._progress import progress
 from skactive._typing import FloatArray, IntArray
@@ -41,13 +41,14 @@ def simulate(learner: "ActiveLearner", rows: Taught) -> tuple[IntArray, str]:
 def rounds(learner: "ActiveLearner", rows: Taught) -> Iterator[tuple[IntArray, float]]:
     """Teach a blank learner batch by batch. Yields the picks so far, and the query's seconds."""
     queried, state = np.empty(0, dtype=np.intp), learner._updated_state()
-    given, everyone = state.unlabeled, np.arange(len(rows))
+    given, rest = state.unlabeled, queried
+    n_given = 0 if given is None else n_rows(given)
     ends = round_ends(min(learner.budget or len(rows), len(rows)), learner.batch_size).tolist()
     spans = list(pairwise([0, *ends]))
     for spent, end in progress(spans, show=learner.verbose > 0, description="rounds"):
         started = perf_counter()
         pick = partial(_pick, learner, end - spent)
-        with renumbered(everyone):
+        with renumbered("X_pool", "X"):
             picks, q = learner._ask(pick, state, rows.X, labeled=queried)
         seconds = perf_counter() - started
         batch = rows.take(picks)
@@ -55,9 +56,10 @@ def rounds(learner: "ActiveLearner", rows: Taught) -> Iterator[tuple[IntArray, f
             batch = replace(batch, probabilities=q, pool_size=len(rows))
         state, queried = learner._appended(state, batch, picks), np.concatenate([queried, picks])
         if is_semi_supervised(learner.estimator):
-            rest = take(rows.X, np.setdiff1d(everyone, queried))
-            state = state.with_unlabeled(rest if given is None else concat([given, rest]))
-        with taught_from(queried):
+            rest = np.setdiff1d(np.arange(len(rows)), queried)
+            others = take(rows.X, rest)
+            state = state.with_unlabeled(others if given is None else concat([given, others]))
+        with taught_from(queried), taught_from(rest, n_given, within="X_unlabeled"):
             learner._state = state = learner._current(state)
         yield queried, seconds
 

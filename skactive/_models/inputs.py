@@ -38,10 +38,12 @@ def arranged(fitted: Any, X: Rows, X_labeled: Rows = None) -> Rows:
     return X
 
 
-def starts_frozen(estimator: Any) -> bool:
-    """Whether the step that reads X is fitted already, and stays so."""
+def conformed(estimator: Any, X: Rows, name: str) -> Rows:
+    """Rows for an estimator that is yet to be fitted. A frozen start knows its columns already."""
+    check_texts(estimator, X, name)
     steps, _ = split(estimator)
-    return isinstance(steps[0] if steps else estimator, FrozenEstimator)
+    starts_frozen = isinstance(steps[0] if steps else estimator, FrozenEstimator)
+    return mapped(partial(in_fitted_order, estimator), X) if starts_frozen else X
 
 
 def check_texts(estimator: Any, X: Rows, name: str) -> None:
@@ -51,7 +53,9 @@ def check_texts(estimator: Any, X: Rows, name: str) -> None:
     if (vectorizer := _vectorizer(_first_step(estimator))) is None:
         return
     names = column_names(take(X, slice(1)))
-    takes_rows = callable(vectorizer.analyzer) or vectorizer.preprocessor is not None
+    takes_rows = any(
+        map(callable, (vectorizer.analyzer, vectorizer.preprocessor, vectorizer.tokenizer))
+    )
     if names is None and takes_rows:  # a row of an array can be a list of tokens
         return
     column = f"{name}[:, 0]" if names is None else f"{name}[{names[0]!r}]"

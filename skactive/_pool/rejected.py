@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from traceback import walk_tb
 from typing import Self
-from warnings import catch_warnings
 
 import numpy as np
 
@@ -19,7 +18,7 @@ MEND_ROWS = (
     "Correct the data, leave it out, or give the model a step that takes such values, such as an "
     "imputer."
 )
-_CONTROLS = 8
+_CONTROLS = 16
 _TRIAL_ROWS = 50
 _AT_ONCE = 8192
 
@@ -88,8 +87,10 @@ def same_failure(trial: Trial, error: Exception) -> Trial:
     return narrowed
 
 
-def takes_some_row(trial: Trial, size: int) -> bool:
+def takes_some_row(trial: Trial, size: int, among: IntArray | None = None) -> bool:
     """Whether any of a few spread rows passes. If none does, the fault is not in the rows."""
+    if among is not None and takes_some_row(lambda rows: trial(among[rows]), len(among)):
+        return True
     controls = np.linspace(0, size - 1, min(size, _CONTROLS), dtype=np.intp)
     return any(trial(controls[[index]]) is None for index in range(len(controls)))
 
@@ -119,7 +120,7 @@ def raise_for_rejected(
 ) -> None:
     """After a failure: raise a RowError if some of the `size` rows are the cause."""
     positions = np.arange(size) if among is None else among
-    if takes_some_row(trial, size) and (found := find_rejected(trial, positions)):
+    if takes_some_row(trial, size, among) and (found := find_rejected(trial, positions)):
         first = next(iter(found.values()))
         raise RowError.at(list(found), name, reason_of(first), remedy) from first
 
@@ -133,20 +134,24 @@ def rejected_inputs_named(
         yield
     except Exception as error:
         if may_be_about_rows(error) and (rows := _rows_or_none(X)) is not None:
-            with catch_warnings(action="ignore"):
-                trial = same_failure(trial_of(function, rows), error)
-                raise_for_rejected(trial, n_rows(rows), name, MEND_ROWS)
+            trial = same_failure(trial_of(function, rows), error)
+            raise_for_rejected(trial, n_rows(rows), name, MEND_ROWS)
         raise
 
 
 @contextmanager
-def renumbered(positions: IntArray) -> Iterator[None]:
-    """Around work on the rows of X at `positions`: name rejected rows by their place in X."""
+def renumbered(within: str, name: str, positions: IntArray | None = None) -> Iterator[None]:
+    """Around work on the rows at `positions` of the caller's argument `name`, or on all of them.
+
+    Rows that were rejected `within` the work's own argument get their place in the caller's.
+    """
     try:
         yield
     except RowError as error:
-        own = sorted(positions[error.positions].tolist())
-        raise RowError.at(own, "X", error.reason, MEND_ROWS) from error.__cause__
+        if error.name != within:
+            raise
+        own = error.positions if positions is None else sorted(positions[error.positions].tolist())
+        raise RowError.at(own, name, error.reason, MEND_ROWS) from error.__cause__
 
 
 def _rows_or_none(X: Rows) -> Rows:

@@ -86,7 +86,7 @@ def match_sheet(
     columns = _right_rows.shown_columns(
         db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed
     )
-    if problems := _right_rows.wrong_rows(entries, ids, columns):
+    if problems := _right_rows.wrong_rows(db, data, entries, ids, columns):
         raise _refusal(sheet.name, problems, _IF_WRONG_ROWS)
     vouchers = (column.vouches_for(row) for column in columns for row in range(len(ids)))
     if labels and _right_rows.is_foreign(db, data, sheet, ids) and not any(vouchers):

@@ -71,7 +71,7 @@ class Ledger:
         if is_pooled:
             given = [(id_, name, values[text]) for id_, name, text in answers]
             consensus = Consensus.of(given, get_setting(db, "trusted") or (), classifies, tags)
-        pending, skipped, audit = (_held(db, kind) for kind in ("pending", "skipped", "audit"))
+        pending, skipped, audit = (held(db, kind) for kind in ("pending", "skipped", "audit"))
         latest = {id_: values[text] for id_, _, text in answers}
         consensus = cached if cached == consensus else consensus
         withdrawn = _ever_withdrawn(db).difference(latest)
@@ -299,7 +299,8 @@ def _ever_withdrawn(db: Connection) -> frozenset[Id]:
     return frozenset(id_ for (id_,) in db.execute(f"SELECT row_id FROM answers {_WITHDRAWN}"))
 
 
-def _held(db: Connection, kind: str) -> dict[Id, str | None]:
+def held(db: Connection, kind: str) -> dict[Id, str | None]:
+    """The rows that have a hold of this kind, with their labellers."""
     query = (
         f"SELECT row_id, labeler FROM holds {_IN_FORCE} AND closed_by IS NULL AND holds.kind = ? "
         "ORDER BY holds.id"

@@ -68,7 +68,8 @@ def _new_rows(model: Follower, data: Data, ledger: Ledger, n: int, audit: bool) 
             exclude=exclude[exclude >= 0],
         )
     except RowError as error:
-        at_fault = ids.values[error.positions].tolist()
+        among = ids.array(ledger.training) if error.name == "X_" else ids.values
+        at_fault = among[error.positions].tolist()
         raise rejection(at_fault, error.reason, ledger) from error.__cause__
     return ids.values[picks].tolist()
 

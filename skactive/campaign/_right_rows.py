@@ -8,7 +8,7 @@ from hashlib import blake2b
 from sqlite3 import Connection
 from typing import Any
 
-from skactive.campaign import _sheet_log
+from skactive.campaign import _ledger, _sheet_log
 from skactive.campaign._cells import clean, fold, is_blank
 from skactive.campaign._data import Data
 from skactive.campaign._display import plain, showable, shown
@@ -19,6 +19,7 @@ from skactive.campaign._reading import Entry, Sheet
 from skactive.campaign._writing import OWN_COLUMNS
 
 _TELLING = 12  # letters or digits, from which a cell that matches vouches for its row
+_MOST_OVERTYPED = 20
 _WITNESSES = 8
 
 
@@ -27,6 +28,7 @@ class ShownColumn:
     """A column of the sheet, beside the values that the campaign has for the same ids."""
 
     name: str
+    source: Any  # the column of the data, as `showable` names it
     cells: list[Any]
     values: list[Any]
     likenesses: list[Likeness]
@@ -59,25 +61,24 @@ def shown_columns(
     """The columns of the sheet that show the campaign's data, under its name or another."""
     names = list(dict.fromkeys(name for entry in entries for name in entry.others))
     cells = {name: [entry.others.get(name) for entry in entries] for name in names}
-    keys, positions = showable(data.display, names), data.ids.positions(ids)
-    chosen = list(dict.fromkeys(keys.values()))
-    table = shown(data.display, positions, None if None in chosen else chosen)
-    by_key = dict(zip(chosen, table.values(), strict=True))
-    values = {name: by_key[column] for name, column in keys.items()}
-    if strangers := [name for name in names if name not in keys and fold(name) not in OWN_COLUMNS]:
-        everything = shown(data.display, positions)
-        unused = [each for name, each in everything.items() if name not in table]
-        for name in strangers:
-            if renamed := [each for each in unused if _are_same_texts(cells[name], each)]:
-                values[name] = renamed[0]
-    columns = [_compared(name, cells[name], values[name], may_be_garbled) for name in values]
+    sources = showable(data.display, names)
+    if strangers := [x for x in names if x not in sources and fold(x) not in OWN_COLUMNS]:
+        everything = shown(data.display, data.ids.positions(ids))
+        for own, source in showable(data.display, everything).items():
+            renamed = (name for name in strangers if _are_same_texts(cells[name], everything[own]))
+            sources |= {} if source in sources.values() else dict.fromkeys(renamed, source)
+    columns = []
+    for name, source in sources.items():
+        values = _values(data, source, ids)
+        found = _compared(cells[name], values, may_be_garbled)
+        columns.append(ShownColumn(name, source, cells[name], values, found))
     if any(each is not Likeness.SAME for column in columns for each in column.likenesses):
         _allow_what_was_sent(columns, ids, _sheet_log.shown_cells(db, ids))
     return [each for each in columns if fold(each.name) not in OWN_COLUMNS or each.is_untouched]
 
 
 def wrong_rows(
-    entries: Sequence[Entry], ids: list[Id], columns: list[ShownColumn]
+    db: Connection, data: Data, entries: Sequence[Entry], ids: list[Id], columns: list[ShownColumn]
 ) -> list[tuple[str, str]]:
     """The place and the finding for each labelled row that shows another row than its id's."""
     # A few corrected typing errors are harmless. Many small differences are other texts.
@@ -85,18 +86,37 @@ def wrong_rows(
         (column, {Likeness.OTHER, Likeness.EDITED} if _mostly_edited(column) else {Likeness.OTHER})
         for column in columns
     ]
-    problems = []
-    for row, (entry, id_) in enumerate(zip(entries, ids, strict=True)):
+    faults = {}
+    for row in range(len(ids)):
         faulty = [column for column, kinds in differing if column.likenesses[row] in kinds]
-        if not faulty or is_blank(entry.label):
-            continue
-        if any(column.vouches_for(row) for column in columns):
+        if faulty and any(column.vouches_for(row) for column in columns):
             faulty = [column for column in faulty if column.is_shuffled]
-        for column in faulty[:1]:
+        if faulty:
+            faults[row] = faulty
+    are_few = len(faults) <= min(max(1, len(ids) // 10), len(ids) - 2, _MOST_OVERTYPED)
+    problems = []
+    for row, (column, *more) in faults.items():
+        if is_blank(entries[row].label):
+            continue
+        if more or not are_few or not _was_overtyped(db, data, ids, column, row):
             cell, value = _short(column.cells[row]), _short(column.values[row])
-            finding = f"the column {column.name!r} shows {cell}, but the id {id_!r} is {value}."
-            problems.append((entry.where, finding))
+            finding = (
+                f"the column {column.name!r} shows {cell}, but the id {ids[row]!r} is {value}."
+            )
+            problems.append((entries[row].where, finding))
     return problems
+
+
+def _was_overtyped(
+    db: Connection, data: Data, ids: list[Id], column: ShownColumn, row: int
+) -> bool:
+    """Whether it is the cell that was changed. If the id was, the cell shows a row that is out."""
+    held = _ledger.ever_held(db)
+    if ids[row] not in held and not held.isdisjoint(ids):
+        return False
+    out = _values(data, column.source, list(_ledger.held(db, "pending")))
+    rivals = (likeness(column.cells[row], value) for value in [*column.values, *out])
+    return Likeness.SAME not in rivals
 
 
 def sent_cells(table: Mapping[str, Sequence[Any]]) -> list[tuple[Id, dict[str, str]]]:
@@ -133,7 +153,12 @@ def _digest(value: Any) -> str:
     return blake2b(ascii(value).encode(), digest_size=4).hexdigest()
 
 
-def _compared(name: str, cells: list[Any], values: list[Any], may_be_garbled: bool) -> ShownColumn:
+def _values(data: Data, source: Any, ids: list[Id]) -> list[Any]:
+    table = shown(data.display, data.ids.positions(ids), None if source is None else [source])
+    return next(iter(table.values()))
+
+
+def _compared(cells: list[Any], values: list[Any], may_be_garbled: bool) -> list[Likeness]:
     found = list(map(likeness, cells, values))
     texts = {key(value) for value in values if isinstance(value, str)} - {""}
     for row, (cell, value) in enumerate(zip(cells, values, strict=True)):
@@ -144,7 +169,7 @@ def _compared(name: str, cells: list[Any], values: list[Any], may_be_garbled: bo
             found[row] = found[row] if is_number else Likeness.OTHER
         elif may_be_garbled and found[row] is Likeness.OTHER and not clean(value).isascii():
             found[row] = Likeness.UNREADABLE
-    return ShownColumn(name, cells, values, found)
+    return found
 
 
 def _allow_what_was_sent(

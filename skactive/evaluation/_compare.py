@@ -144,10 +144,10 @@ def _run(
     scores, seconds = [], []
     simulation = rounds(learner, learner._rows(X_pool, y_pool, {}))
     while True:
-        with renumbered(split[0]):
+        with renumbered("X", "X", split[0]):
             if (latest := next(simulation, None)) is None:
                 break
-        with renumbered(split[1]):
+        with renumbered("X", "X", split[1]):
             scores.append(round_score(learner, scorer, X_test, y_test))
         seconds.append(latest[1])
     return np.array(scores), np.array(seconds)

@@ -10,6 +10,7 @@ from skactive._models import Model
 from skactive._pool import Offer, Pool, as_pool, check_positions, check_same_order, n_rows, take
 from skactive._typing import FloatArray, Rows
 from skactive.strategies._context import Context
+from skactive.strategies._protocol import check_fit
 
 
 def make_context(
@@ -50,6 +51,18 @@ def make_context(
         seed=int(rng.integers(2**32)),
         rng=rng,
     )
+
+
+def with_outputs(context: Context, strategy: Any) -> Context:
+    """The context, once its model knows if a row has several outputs, and the strategy agrees."""
+    model, pool = context.model, context.pool
+    if len(context.y_labeled):
+        model.is_multi_output = context.y_labeled.ndim == 2
+    elif model.is_fitted and len(pool):
+        model.is_multi_output = model.head.is_multi_output(model.inputs(take(pool.X, slice(1))))
+    if model.is_multi_output:
+        check_fit(strategy, model)
+    return context
 
 
 def target_rows(X_target: Rows, context: Context) -> Rows:

@@ -23,6 +23,7 @@ LEARNERS = {
     "margin": blob_learner(),
     "auto": blob_learner("auto"),
     "lazy": blob_learner("density", refit="lazy"),
+    "frozen": ActiveLearner(FrozenEstimator(LogisticRegression().fit(X, Y)), "variance_reduction"),
     "semi-supervised": ActiveLearner(SelfTrainingClassifier(LogisticRegression()), "badge"),
 }
 
@@ -54,10 +55,9 @@ def test_a_labelled_row_that_the_model_rejects_is_named_and_withdrawn(path, tmp_
     assert_runs_to_the_end(campaign, tmp_path)
 
 
-@pytest.mark.parametrize("name", [*LEARNERS, "frozen"])
+@pytest.mark.parametrize("name", LEARNERS)
 def test_a_pool_row_that_the_model_rejects_is_named_and_skipped(path, tmp_path, name):
-    learner = LEARNERS.get(name) or ActiveLearner(FrozenEstimator(LogisticRegression().fit(X, Y)))
-    campaign = Campaign(path, learner, GAPPY, ids=NAMES)
+    campaign = Campaign(path, LEARNERS[name], GAPPY, ids=NAMES)
     campaign.teach(NAMES[10:30], Y[10:30])
     for call in (lambda: campaign.export_predictions(tmp_path / "all.csv"), campaign.query):
         with pytest.raises(ValueError, match=r"row with id 'r7'.*skip") as caught:

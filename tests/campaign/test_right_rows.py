@@ -115,6 +115,17 @@ def test_harmless_changes_to_the_text_pass(cold, tmp_path, change):
     assert cold.import_labels(sheet).added == ids.tolist()
 
 
+def test_one_text_that_was_typed_over_passes_unless_it_is_another_rows(path, tmp_path):
+    campaign = showing(path, TEXTS)
+    (elsewhere,) = campaign.query(1)
+    campaign.export_batch(sheet := tmp_path / "batch.csv", 6)
+    _, *texts = column(edit(sheet, label=SIX), "text")
+    for first, second in [(texts[2], texts[0]), (TEXTS[elsewhere], texts[0]), ("read", "my mail")]:
+        with pytest.raises(ValueError, match="row 2: the column 'text'"):
+            campaign.import_labels(edit(sheet, text=[first, second, *texts[1:]]))
+    assert len(campaign.import_labels(edit(sheet, text=["see my mail", *texts])).added) == 6
+
+
 def test_a_few_corrected_cells_pass(path, tmp_path):
     campaign = showing(path, DISPLAYS["a table"])
     campaign.export_batch(sheet := tmp_path / "batch.csv", 6)

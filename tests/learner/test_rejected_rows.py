@@ -66,6 +66,13 @@ def test_the_rows_named_are_those_not_yet_excluded():
         learner.query(with_gaps(*range(1, 50)))
 
 
+def test_barred_rows_may_be_most_of_the_pool_or_have_been_mended_for_teaching():
+    learner = fitted(LogisticRegression(), "density", X, y)
+    assert set(learner.query(with_gaps(7), 60, labeled=[7])) == set(range(60)) - {7}
+    bad = sorted(set(range(60)) - {1, 2})
+    assert set(learner.query(with_gaps(*bad), exclude=bad)) == {1, 2}
+
+
 def test_the_first_row_can_be_excluded_from_a_frozen_model():
     learner = ActiveLearner(FrozenEstimator(LogisticRegression().fit(X, y)))
     with pytest.raises(ValueError, match="position 0 of"):
@@ -89,6 +96,14 @@ CALLS = {
     "stream teach": lambda _, rows: (
         StreamLearner(LogisticRegression(), window=50).fit(X, y).teach(rows, y)
     ),
+    "semi-supervised simulation": lambda _, rows: ActiveLearner(
+        SelfTrainingClassifier(LogisticRegression()), budget=10, random_state=0
+    ).fit(rows, y, X_unlabeled=X[:5]),
+    "frozen": lambda learner, rows: (
+        ActiveLearner(FrozenEstimator(learner.estimator_), "variance_reduction")
+        .teach(rows, y)
+        .query(X)
+    ),
     "incremental": lambda _, rows: (
         ActiveLearner(SGDClassifier(), refit="incremental").fit(X, y).teach(rows, y)
     ),
@@ -103,8 +118,9 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 def test_every_call_names_the_position_in_its_own_argument(name):
-    with pytest.raises(ValueError, match="row at position 43 of X"):
+    with pytest.raises(ValueError, match="row at position 43 of X") as caught:
         CALLS[name](fitted(LogisticRegression(), "margin", X, y), with_gaps(43))
+    assert "`exclude`" not in str(caught.value)
 
 
 def test_a_lazy_fit_names_the_position_among_the_taught_rows():
