@@ -45,10 +45,7 @@ def check_same_order(values: Any, name: str, X: Rows) -> None:
 
     An index of 0, 1, 2, ... shows nothing, since pandas gives it to whatever has none.
     """
-    own, wanted = _telling_index(values), _telling_index(X)
-    if own is None or wanted is None or len(own) != len(wanted) or own.equals(wanted):
-        return
-    if own.is_unique and own.nlevels == wanted.nlevels and own.isin(wanted).all():
+    if is_in_another_order(values, X) and not (_is_default(values.index) or _is_default(X.index)):
         raise ValueError(
             f"{name} has the index of the rows, but in another order, and values go with rows by "
             f"position. Pass {name}.loc[the index of the rows] to go by the index, or "
@@ -56,9 +53,17 @@ def check_same_order(values: Any, name: str, X: Rows) -> None:
         )
 
 
-def _telling_index(values: Any) -> Any:
-    if not hasattr(values, "iloc") or is_dask(values):
-        return None
+def is_in_another_order(values: Any, X: Rows) -> bool:
+    """Whether both are pandas objects with the same index, in different orders."""
+    if not all(hasattr(each, "iloc") and not is_dask(each) for each in (values, X)):
+        return False
+    own, wanted = values.index, X.index
+    if len(own) != len(wanted) or own.nlevels != wanted.nlevels or own.equals(wanted):
+        return False
+    return bool(own.is_unique and own.isin(wanted).all())
+
+
+def _is_default(index: Any) -> bool:
     import pandas as pd
 
-    return None if values.index.equals(pd.RangeIndex(len(values))) else values.index
+    return index.equals(pd.RangeIndex(len(index)))

@@ -1,11 +1,10 @@
 """Which labels of a sheet are news, and which only repeat what has been corrected since."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from skactive.campaign import _ledger, _sheet_log
 from skactive.campaign._cells import clean
@@ -15,6 +14,12 @@ from skactive.campaign._ledger import Given, Ledger
 from skactive.campaign._lists import parts
 
 _SHOWN_WIDTH = 10  # characters that a spreadsheet keeps of a long number when it saves a CSV
+
+
+class _Earlier(NamedTuple):
+    sheet: _sheet_log.Import
+    is_copy: bool  # it had just the labels of the present sheet
+    is_covered: bool  # the present sheet has all of its rows
 
 
 @dataclass
@@ -45,7 +50,7 @@ class Changes:
         }
         news = {}
         for id_, label in self.labels.items():
-            labeler = self.labelers[id_]
+            labeler = self.labelers.get(id_)
             trail = [
                 each
                 for each in self._trail[id_]
@@ -54,7 +59,7 @@ class Changes:
             answers = [each for each in trail if not each.is_withdrawn]
             if answers and answers[-1].label == self.ledger.typed(label):
                 outcome = "unchanged"
-            elif trail and self._is_outdated(id_, trail):
+            elif self._is_outdated(id_, trail):
                 outcome = "outdated"
             else:
                 outcome = "corrected" if answers else "added"
@@ -66,59 +71,85 @@ class Changes:
         return outcomes, news
 
     def are_stored(self) -> bool:
-        """Whether the campaign's history has every label of the sheet."""
-        now = self.ledger.labels if self.ledger.consensus else {}
-        given = defaultdict(list)
-        for answer in _ledger.history(self.db, self.labels):
-            given[answer.id].append(self.ledger.typed(answer.label))
-        return all(label in [*given[id_], now.get(id_)] for id_, label in self.labels.items())
+        """Whether the campaign has had every label of the sheet, whoever gave them."""
+        if not self.ledger.consensus:
+            outcomes, _ = self.sort()
+            return not outcomes["added"] and not outcomes["corrected"]
+        return all(
+            label == self.ledger.labels.get(id_)
+            or (self._is_old_export(id_) if self._is_export else self._was_given(id_))
+            for id_, label in self.labels.items()
+        )
 
     def _is_outdated(self, id_: Id, trail: list[Given]) -> bool:
         """Whether this sheet had said the same before the row was corrected or withdrawn."""
-        last = None if trail[-1].is_withdrawn else trail[-1]
-        label, labeler, name = self.labels[id_], self.labelers[id_], self.sheet.name
-        # `export_labels` writes each label beside the time of its answer, to the second.
-        time = clean(self.sheet.times.get(id_))[:19].replace(" ", "T")
-        exported = [each for each in trail if each.time[:19] == time]
-        if last and last in exported and (len(exported) == 1 or self._last_exported >= last.serial):
-            return False  # whoever changed the label saw the present one
-        if any(each.label == label for each in exported):
+        if self._is_export and self._is_old_export(id_):
             return True
+        if not trail or (self._is_export and self._saw_last_answer(id_)):
+            return False
+        last = None if trail[-1].is_withdrawn else trail[-1]
+        label, labeler, name = self.labels[id_], self.labelers.get(id_), self.sheet.name
         before = [
-            (each, is_copy)
-            for each, is_copy in self._imports
+            (each, is_copy, is_covered)
+            for each, is_copy, is_covered in self._imports
             if id_ in each.labels and (last is None or each.last_answer < last.serial)
             if labeler in (None, each.labelers[id_]) or (is_copy and not self.ledger.consensus)
         ]
         # Whatever its name, it is an earlier sheet if it still has all of that sheet's rows.
-        repeats_one = any(each.labels[id_] == label and self._covers(each) for each, _ in before)
+        repeats_one = any(
+            is_covered and each.labels[id_] == label for each, _, is_covered in before
+        )
         if last is None and id_ in self._sent_again:
             return self._sent_again[id_] != name and repeats_one
-        if any(is_copy for _, is_copy in before):
+        if any(is_copy for _, is_copy, _ in before):
             return True
-        namesakes = [each for each, _ in before if each.name == name]
-        return namesakes[-1].labels[id_] == label if namesakes else repeats_one
+        if namesakes := [each for each, _, _ in before if each.name == name]:
+            return namesakes[-1].labels[id_] == label
+        # A sheet that shows the data went out before the row's first answer, however it came back.
+        own = [each.label for each in trail if labeler is None or each.labeler in (None, labeler)]
+        return repeats_one or (bool(self.sheet.columns) and label in own)
 
-    def _covers(self, earlier: _sheet_log.Import) -> bool:
-        return earlier.labels.keys() <= self._listed
+    def _is_old_export(self, id_: Id) -> bool:
+        """Whether `export_labels` wrote this label before the row's last answer or withdrawal."""
+        if self._saw_last_answer(id_) or self.labels[id_] == self.ledger.labels.get(id_):
+            return False
+        is_median = bool(self.ledger.consensus and not self.ledger.consensus.classifies)
+        return self._was_given(id_) or (is_median and bool(self._trail[id_]))
+
+    def _saw_last_answer(self, id_: Id) -> bool:
+        """For a file from `export_labels`, which gives the second of each row's last answer."""
+        if not (trail := self._trail[id_]) or trail[-1].is_withdrawn:
+            return False
+        time = clean(self.sheet.times.get(id_))[:19].replace(" ", "T")
+        at_that_time = [each for each in trail if each.time[:19] == time]
+        if len(at_that_time) == 1 or (at_that_time and trail[-1] not in at_that_time):
+            return trail[-1] in at_that_time
+        return self._last_exported >= trail[-1].serial
+
+    def _was_given(self, id_: Id) -> bool:
+        return any(each.label == self.labels[id_] for each in self._trail[id_])
 
     @cached_property
-    def _listed(self) -> set[Id]:
-        return set(self.sheet.ids)
+    def _is_export(self) -> bool:
+        """By its columns, or else by its name."""
+        last_written = _sheet_log.last_written(self.db, self.sheet.name)
+        return bool(self.sheet.times) or last_written == "labels"
 
     @cached_property
     def _last_exported(self) -> int:
-        return _sheet_log.last_exported_answer(self.db, self.sheet.digest)
+        return _sheet_log.last_exported_answer(self.db, self.sheet.name, self.sheet.digest)
 
     @cached_property
     def _trail(self) -> dict[Id, list[Given]]:
         return _ledger.trail(self.db, self.ledger, self.sheet.labels)
 
     @cached_property
-    def _imports(self) -> list[tuple[_sheet_log.Import, bool]]:
-        """The earlier imports, and whether each had just the labels of this one."""
-        imports = _sheet_log.imports(self.db, self.ledger)
-        return [(each, each.labels == self.labels) for each in imports]
+    def _imports(self) -> list[_Earlier]:
+        listed = set(self.sheet.ids)
+        return [
+            _Earlier(each, each.labels == self.labels, each.labels.keys() <= listed)
+            for each in _sheet_log.imports(self.db, self.ledger)
+        ]
 
     @cached_property
     def _sent_again(self) -> dict[Id, str | None]:

@@ -1,5 +1,6 @@
 """The pool of a campaign, and the check that it is the pool which the file was made for."""
 
+import warnings
 from collections.abc import Collection, Iterable
 from itertools import chain, compress
 from sqlite3 import Connection
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skactive._pool import Pool, as_rows, check_same_order, column_names, n_rows, take
+from skactive._pool.positions import is_in_another_order
 from skactive._pool.rows import as_frame
 from skactive._typing import IntArray, Rows
 from skactive.campaign._file import get_setting, set_setting
@@ -27,6 +29,14 @@ class Data:
             raise ValueError("X has no rows. Pass the pool of rows to be labelled.")
         check_same_order(ids, "ids", self.X)
         check_same_order(display, "display", self.X)
+        for name, values in (("ids", ids), ("display", display)):
+            if is_in_another_order(values, self.X):
+                warnings.warn(
+                    f"{name} and X have the same pandas index in different orders, and go together "
+                    f"by position. If they should go by index, pass {name}.loc[X.index]. If this "
+                    "is meant, reset both indexes.",
+                    stacklevel=3,
+                )
         self.ids = Ids(ids, size)
         self.display = self.X if display is None else as_rows(display, "display")
         if n_rows(self.display) != size:

@@ -99,7 +99,7 @@ def import_labels(
         outcomes, news = changes.sort()
         matched.check_storable(news)
         action = project.answer(db, "import", path.name, news, labelers)
-        is_known = "import" in _sheet_log.kinds_with(db, "digest", sheet.digest)
+        is_known = "import" in _sheet_log.kinds_with(db, sheet.digest)
         if news or (labelers and not is_known):
             rows = [(id_, label, labelers[id_]) for id_, label in changes.labels.items()]
             _sheet_log.add(db, "import", path.name, sheet.digest, rows, action)

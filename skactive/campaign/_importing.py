@@ -93,9 +93,8 @@ def match_sheet(
         finding = "another campaign wrote it, in which the same ids stand for other data."
         remedy = "Import it there. If they are the same items, save it as CSV and import that."
         raise _refusal(sheet.name, [("the workbook", finding)], remedy)
-    is_export = bool(entries) and all(
-        entries[0].other(name) is not None for name in ("time", "audit")
-    )
+    headers = {name.lower() for entry in entries[:1] for name in entry.others}
+    is_export = "audit" in headers and not headers.isdisjoint({"time", "labeler"})
     times = {id_: entry.other("time") for entry, id_ in known.items()} if is_export else {}
     return Matched(sheet.name, sheet.digest, labels, entries, ids, columns, times, former)
 

@@ -60,6 +60,8 @@ def likeness(cell: Any, value: Any) -> Likeness:
     shown = plain(value)
     if cell == shown or cell == str(shown):
         return Likeness.SAME
+    if not key(cell) and not key(shown) and _are_pictures(cell) and _are_pictures(shown):
+        return _same_if(clean(shown).startswith(clean(cell)))
     if not key(cell) or SPREADSHEET_ERROR.fullmatch(fold(cell)):
         return Likeness.UNREADABLE
     if shown is None or not key(shown):
@@ -95,6 +97,11 @@ def _of_texts(cell: str, shown: str) -> Likeness:
         SequenceMatcher(None, own, wanted, autojunk=False).ratio() >= _LEAST_SIMILARITY
     )
     return Likeness.EDITED if is_near else Likeness.OTHER
+
+
+def _are_pictures(cell: Any) -> bool:
+    """Whether a text has emoji or the like, and not just the marks of a lost encoding."""
+    return any(unicodedata.category(char) == "So" and char != "\ufffd" for char in clean(cell))
 
 
 def _is_garbled(cell: str, shown: str) -> bool:

@@ -2,15 +2,18 @@
 
 from pathlib import Path
 from sqlite3 import Connection
+from typing import Any
 
 from skactive.campaign import _ledger, _sheet_log
 from skactive.campaign._cells import fold, is_blank, whole_number
 from skactive.campaign._changes import Changes
 from skactive.campaign._display import showable
+from skactive.campaign._ids import Id
 from skactive.campaign._importing import Matched, match_sheet, read_for
 from skactive.campaign._label_cells import LabelOptions, label_reader
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._likeness import hashed
+from skactive.campaign._lists import to_cell
 from skactive.campaign._project import Project
 from skactive.campaign._reading import Sheet, read_sheet
 
@@ -33,8 +36,8 @@ def check_replaceable(project: Project, path: Path) -> None:
 def _work_in(project: Project, path: Path) -> str | None:
     digest = _sheet_log.digest_of(path)
     with project.file.transaction() as db:
-        kinds = _sheet_log.kinds_with(db, "digest", digest)
-        was_predictions = "predictions" in _sheet_log.kinds_with(db, "name", path.name)
+        kinds = _sheet_log.kinds_with(db, digest)
+        was_predictions = _sheet_log.last_written(db, path.name) == "predictions"
     if kinds - {"import"}:
         return None  # it is as the campaign wrote it
     try:
@@ -52,11 +55,16 @@ def _work_in(project: Project, path: Path) -> str | None:
             matched = match_sheet(db, project.data, sheet, read_label)
         except ValueError:
             return "it has rows that cannot be imported as they are"
-        if not (kinds or Changes(db, ledger, matched, {}).are_stored()) or _is_owed(
-            db, ledger, matched
-        ):
+        are_stored = bool(kinds) or Changes(db, ledger, matched, {}).are_stored()
+        if not are_stored or _is_owed(db, ledger, matched):
             return "import_labels would add to the campaign"
-        return _typed_elsewhere(db, sheet, matched)
+        if finding := _typed_elsewhere(db, sheet, matched):
+            return finding
+        unknown = _unrecorded_suggestions(db, matched)
+    predictions = map(to_cell, project.model.predict(ledger, unknown))
+    if list(map(hashed, predictions)) != list(map(hashed, unknown.values())):
+        return "a suggestion may have been typed over"
+    return None
 
 
 def _is_owed(db: Connection, ledger: Ledger, matched: Matched) -> bool:
@@ -76,13 +84,12 @@ def _typed_elsewhere(db: Connection, sheet: Sheet, matched: Matched) -> str | No
             return f"something was typed in the column {column.name!r}"
     harmless = {fold(column.name) for column in matched.columns} | {"suggestion"}
     if strangers := _other_columns(sheet, harmless | (_OF_LABELS if matched.times else set())):
-        return f"something was typed in the column {strangers[0]!r}"
-    sent = _sheet_log.shown_cells(db, matched.ids)
-    for entry, id_ in zip(matched.entries, matched.ids, strict=True):
-        suggestion = entry.other("suggestion")
-        is_in_doubt = is_blank(entry.label) and not is_blank(suggestion)
-        if is_in_doubt and hashed(suggestion) not in sent.get((id_, "suggestion"), ()):
-            return "a suggestion may have been typed over"
+        return f"the campaign does not keep what is in the column {strangers[0]!r}"
+    if matched.times:
+        names = {fold(each.labeler) for each in _ledger.history(db, matched.ids)} | {""}
+        cells = (fold(entry.other("labeler")) for entry in matched.entries)
+        if not all(cell in names or set(cell.split("; ")) <= names for cell in cells):
+            return "something was typed in the column 'labeler'"
     if len(matched.entries) < len(sheet.entries) and any(
         not is_blank(cell)
         for entry in set(sheet.entries).difference(matched.entries)
@@ -90,6 +97,17 @@ def _typed_elsewhere(db: Connection, sheet: Sheet, matched: Matched) -> str | No
     ):
         return "it has rows that are not this campaign's"
     return None
+
+
+def _unrecorded_suggestions(db: Connection, matched: Matched) -> dict[Id, Any]:
+    """Those in unlabelled rows that are not known to have gone out as they are."""
+    sent = _sheet_log.shown_cells(db, matched.ids)
+    return {
+        id_: cell
+        for entry, id_ in zip(matched.entries, matched.ids, strict=True)
+        if is_blank(entry.label) and not is_blank(cell := entry.other("suggestion"))
+        if hashed(cell) not in sent.get((id_, "suggestion"), ())
+    }
 
 
 def _is_predictions(project: Project, path: Path) -> bool:

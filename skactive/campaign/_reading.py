@@ -42,6 +42,7 @@ class Entry:
     id: Any
     label: Any
     others: dict[str, Any] = field(default_factory=dict)  # the rest of the row, by column
+    after_label: Sequence[str] = ()  # the names of the columns to its right
 
     def other(self, name: str) -> Any:
         return next((cell for own, cell in self.others.items() if own.lower() == name), None)
@@ -236,6 +237,7 @@ def _entries(
         where = f"{prefix}row {number}"
         if not names:
             names = _header(path, where, row, answers) if _is_header(row, answers) else []
+            after_label = names[names.index(answers) + 1 :] if names else []
             continue
         if may_shift and not all(map(is_blank, row[len(names) :])):
             raise ValueError(
@@ -249,7 +251,7 @@ def _entries(
         if fold(label) == answers and fold(id_) == "id":
             continue  # files that were joined repeat the header
         if not is_blank(label) or any(map(str.isalnum, fold(id_))):
-            entries.append(Entry(where, id_, label, cells))
+            entries.append(Entry(where, id_, label, cells, after_label))
         else:
             has_more = has_more or not all(map(is_blank, cells.values()))
     if not names:

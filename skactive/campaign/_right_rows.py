@@ -74,7 +74,7 @@ def shown_columns(
         columns.append(ShownColumn(name, source, cells[name], values, found))
     if any(each is not Likeness.SAME for column in columns for each in column.likenesses):
         _allow_what_was_sent(columns, ids, _sheet_log.shown_cells(db, ids))
-    return [each for each in columns if fold(each.name) not in OWN_COLUMNS or each.is_untouched]
+    return [each for each in columns if _shows_the_data(each, entries[0].after_label)]
 
 
 def wrong_rows(
@@ -153,6 +153,18 @@ def _digest(value: Any) -> str:
     return blake2b(ascii(value).encode(), digest_size=4).hexdigest()
 
 
+def _shows_the_data(column: ShownColumn, after_label: Sequence[str]) -> bool:
+    """A list made elsewhere may have notes under the name of a column of the data."""
+    if fold(column.name) in OWN_COLUMNS:
+        return column.is_untouched
+    if column.name not in after_label:  # where no export puts the data
+        return True
+    values = set(map(key, column.values))
+    pairs = zip(column.cells, column.likenesses, strict=True)
+    found = [each is Likeness.SAME or key(cell) in values for cell, each in pairs if key(cell)]
+    return 2 * sum(found) >= len(found)
+
+
 def _values(data: Data, source: Any, ids: list[Id]) -> list[Any]:
     table = shown(data.display, data.ids.positions(ids), None if source is None else [source])
     return next(iter(table.values()))
@@ -161,12 +173,15 @@ def _values(data: Data, source: Any, ids: list[Id]) -> list[Any]:
 def _compared(cells: list[Any], values: list[Any], may_be_garbled: bool) -> list[Likeness]:
     found = list(map(likeness, cells, values))
     texts = {key(value) for value in values if isinstance(value, str)} - {""}
+    spellings = {fold(value) for value in values if isinstance(value, str)} - {""}
     for row, (cell, value) in enumerate(zip(cells, values, strict=True)):
         if not (isinstance(value, str) or plain(value) is None) or cell == plain(value):
             continue
         if key(cell) in texts and key(cell) != key(value):  # however alike, it is another row's
             is_number = found[row] is Likeness.SAME and key(cell).isdigit()
             found[row] = found[row] if is_number else Likeness.OTHER
+        elif fold(cell) in spellings and fold(cell) != fold(value):  # "C++" is not "C#"
+            found[row] = Likeness.OTHER
         elif may_be_garbled and found[row] is Likeness.OTHER and not clean(value).isascii():
             found[row] = Likeness.UNREADABLE
     return found

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from hashlib import blake2b, file_digest
+from itertools import chain
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, NamedTuple
@@ -50,19 +51,26 @@ def add(
     )
 
 
-def kinds_with(db: Connection, column: str, value: str | bytes) -> set[str]:
-    """Whether a sheet with this `name` or `digest` was an import, or any kind of export."""
-    query = f"SELECT sheets.kind {_IN_FORCE} AND {column} = ?"
-    return {kind for (kind,) in _select(db, query, value)}
+def kinds_with(db: Connection, digest: bytes) -> set[str]:
+    """Whether a file with this digest was an import, or any kind of export."""
+    query = f"SELECT sheets.kind {_IN_FORCE} AND digest = ?"
+    return {kind for (kind,) in _select(db, query, digest)}
 
 
-def last_exported_answer(db: Connection, digest: bytes) -> int:
-    """The newest answer when this file was first seen, or else when labels were last exported."""
-    query = (
-        "SELECT last_answer FROM sheets WHERE kind = 'labels' OR digest = ?1 "
-        "ORDER BY digest = ?1 DESC, CASE digest WHEN ?1 THEN id ELSE -id END"
-    )
-    return next((last for (last,) in _select(db, query, digest)), 0)
+def last_written(db: Connection, name: str) -> str | None:
+    """The kind of the last export under this name."""
+    query = "SELECT kind FROM sheets WHERE kind != 'import' AND name = ? ORDER BY id DESC"
+    return next((kind for (kind,) in _select(db, query, name)), None)
+
+
+def last_exported_answer(db: Connection, name: str, digest: bytes) -> int:
+    """The newest answer when labels were exported to this file.
+
+    It is known by its bytes, or else by its name, and failing both is taken for the last.
+    """
+    seen = _select(db, "SELECT last_answer FROM sheets WHERE digest = ? ORDER BY id", digest)
+    query = "SELECT last_answer FROM sheets WHERE kind = 'labels' ORDER BY name != ?, id DESC"
+    return next((last for (last,) in chain(seen, _select(db, query, name))), 0)
 
 
 def shown_cells(db: Connection, ids: Collection[Id]) -> dict[tuple[Id, str], set[str]]:

@@ -173,3 +173,55 @@ def test_a_copy_reverts_no_correction_of_its_labeller_in_a_team(path, tmp_path):
     copy = shutil.copy(sheet, tmp_path / "copy.csv")
     assert team.import_labels(copy).outdated == ids[:1]
     assert team.import_labels(copy, labeler="b").added == ids
+
+
+@pytest.mark.parametrize("consensus", [False, True])
+@pytest.mark.parametrize("columns", [{"label": ["bug", "bug"]}, {"labeler": ["checked", "b"]}])
+def test_a_reviewers_edit_of_exported_labels_is_kept(path, tmp_path, consensus, columns):
+    campaign = open_tickets(path, consensus=consensus)
+    campaign.teach(["00001", "00002"], ["bug", "bug"], labeler="a")
+    for name in "bc":
+        campaign.teach(["00001", "00002"], ["billing", "bug"], labeler=name)
+    campaign.export_labels(sheet := tmp_path / "labels.csv")
+    assert_kept(campaign, edit(sheet, **columns))
+
+
+@pytest.mark.parametrize("labeler", ["lead", "reviewer", "a"])
+def test_an_old_export_of_a_teams_labels_reverts_nothing(path, tmp_path, labeler):
+    team, ids = open_tickets(path, consensus=True, trusted=["lead"]), ["00001", "00002", "00003"]
+    for name in "abc":
+        team.teach(ids, BUGS, labeler=name)
+    team.export_labels(sheet := tmp_path / "labels.csv")
+    team.teach(ids[:1], ["billing"], labeler="lead")
+    team.withdraw(ids[1:2])
+    team.import_labels(sheet, labeler=labeler)
+    assert team.labels == {"00001": "billing", "00003": "bug"}
+
+
+@pytest.mark.parametrize("kept", [["id", "label", "time", "audit"], ["id", "label"]])
+def test_an_old_export_reverts_nothing_once_its_times_are_gone(warm, tmp_path, kept):
+    warm.export_labels(sheet := tmp_path / "labels.csv")
+    warm.teach(["00057"], ["billing"])
+    rows = read(edit(sheet, time=["26/12/2026 09:00"] * 3))
+    write(sheet, [{name: row[name] for name in kept} for row in rows])
+    assert warm.import_labels(sheet).outdated == ["00057"]
+
+
+def test_a_sheet_that_was_cut_down_or_came_in_by_teach_reverts_nothing(warm, imported, tmp_path):
+    ids, copy = imported
+    assert warm.import_labels(write(copy, read(copy)[:1])).outdated == ids[:1]
+    ids = warm.export_batch(sheet := tmp_path / "second.csv", 3).tolist()
+    warm.teach(ids, BUGS)
+    warm.teach(ids[:1], ["billing"])
+    warm.withdraw(ids[1:2])
+    assert warm.import_labels(edit(sheet, label=BUGS)).outdated == ids[:2]
+
+
+def test_a_notebook_can_be_run_again_from_scratch(warm, tmp_path):
+    again = open_tickets(tmp_path / "again.db")
+    again.teach(list(warm.labels), list(warm.labels.values()))
+    for campaign in (warm, again):
+        ids = campaign.export_batch(tmp_path / "batch.csv", 3, suggest=True)
+        campaign.export_labels(tmp_path / "labels.csv")
+        campaign.export_predictions(tmp_path / "predictions.csv")
+    assert column(tmp_path / "batch.csv", "id") == ids.tolist()

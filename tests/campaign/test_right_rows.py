@@ -27,6 +27,7 @@ DISPLAYS = {
     "texts": TEXTS,
     "one template": [f"ticket number {row}" for row in range(60)],
     "Chinese": [f"{chr(0x4E00 + row)}无法{chr(0x5E00 + row)}登录" for row in range(60)],
+    "symbols": [chr(0x1F600 + row) * 2 for row in range(60)],
     "numbers": X[:60],
     "whole numbers": pd.DataFrame({"age": np.arange(20, 80)}),
     "dates": pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60, freq="5D")}),
@@ -90,6 +91,14 @@ def test_another_campaigns_sheet_is_refused(path, tmp_path, name, display):
         campaign.import_labels(edit(sheet, label=SIX))
     write(sheet, [{"id": row["id"], "label": row["label"]} for row in read(sheet)])
     assert len(campaign.import_labels(sheet).added) == 6
+
+
+def test_a_lists_own_notes_may_have_the_name_of_a_column(path, tmp_path):
+    campaign = showing(path, TEXTS)
+    rows = [{"id": row, "label": "bug", "text": TEXTS[5 - row]} for row in range(6)]
+    with pytest.raises(ValueError, match="the column 'text'"):
+        campaign.import_labels(sheet := write(tmp_path / "list.csv", rows))
+    assert len(campaign.import_labels(edit(sheet, text=["unsure"] * 6)).added) == 6
 
 
 def test_a_workbook_that_shows_nothing_still_tells_its_data(path, tmp_path):
@@ -203,6 +212,9 @@ def test_a_display_may_change_or_move_with_its_rows(path):
 def test_a_column_whose_index_is_in_another_order_is_refused(path, name):
     texts = pd.Series(TEXTS, index=IDS)
     with pytest.raises(ValueError, match=f"{name} has the index of the rows"):
+        Campaign(path, text_learner(), texts, **{name: texts.sort_values()})
+    texts = texts.reset_index(drop=True)
+    with pytest.warns(UserWarning, match=f"{name} and X have the same pandas index"):
         Campaign(path, text_learner(), texts, **{name: texts.sort_values()})
 
 

@@ -24,7 +24,6 @@ class Sheet:
     path: Path
     cells: dict  # each id's label, or None
     imported: dict = field(default_factory=dict)  # what the campaign has had from this sheet
-    ever_typed: set = field(default_factory=set)
 
 
 def pick(items, choice):
@@ -36,6 +35,7 @@ class Labelling(RuleBasedStateMachine):
         super().__init__()
         self.folder, self.numbers = Path(tempfile.mkdtemp()), count()
         self.expected, self.pending, self.sheets, self.n_answers = {}, set(), [], 0
+        self.ever_given = set()
         self.reopen(backwards=False)
 
     def teardown(self):
@@ -74,10 +74,10 @@ class Labelling(RuleBasedStateMachine):
     def edit(self, which, row, label):
         sheet = pick(self.sheets, which)
         id_ = pick(sheet.cells, row)
-        # Going back to what any sheet has said before cannot be told from an old copy of it.
-        if not any((id_, label) in each.ever_typed for each in self.sheets):
+        # Going back to a row's earlier label cannot be told from an old copy of the sheet.
+        if (id_, label) not in self.ever_given:
             sheet.cells[id_] = label
-            sheet.ever_typed.add((id_, label))
+            self.ever_given.add((id_, label))
             edit(sheet.path, label=list(sheet.cells.values()))
 
     @precondition(lambda self: self.sheets)
@@ -96,8 +96,11 @@ class Labelling(RuleBasedStateMachine):
     @precondition(lambda self: self.expected)
     @rule(row=choices, label=labels)
     def correct(self, row, label):
-        self.campaign.teach([id_ := pick(self.expected, row)], [label])
-        self.answer(id_, label)
+        id_ = pick(self.expected, row)
+        if all(label != each.cells.get(id_) or each.imported == each.cells for each in self.sheets):
+            self.campaign.teach([id_], [label])
+            self.answer(id_, label)
+            self.ever_given.add((id_, label))
 
     @precondition(lambda self: self.expected)
     @rule(row=choices)
