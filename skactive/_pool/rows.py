@@ -122,5 +122,5 @@ def column_names(X: Rows) -> list[Any] | None:
     """The names of a frame's columns or a dict's entries, else None."""
     if isinstance(X, Mapping):
         return list(X)
-    frame = as_frame(X)
+    frame = X if hasattr(X, "iloc") and X.ndim == 2 else as_frame(X)
     return list(frame.columns) if hasattr(frame, "columns") else None

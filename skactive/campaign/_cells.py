@@ -32,6 +32,8 @@ class AmbiguousNumberError(CellError):
 def clean(cell: Any) -> str:
     """A cell's text without stray spaces or invisible marks."""
     text = "" if cell is None else str(cell)
+    if text.isascii() and "\0" not in text:  # the usual cell, and several times faster
+        return " ".join(text.split())
     return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
 
 

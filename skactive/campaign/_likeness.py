@@ -9,6 +9,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from difflib import SequenceMatcher
 from enum import Enum, auto
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -48,7 +49,12 @@ class Likeness(Enum):
 
 def key(cell: Any) -> str:
     """A cell's letters and digits, without case or accents."""
-    return _NOISE.sub("", unicodedata.normalize("NFKD", fold(plain(cell))))
+    return _key(cell if isinstance(cell, str) else plain(cell))
+
+
+@lru_cache(maxsize=16, typed=True)  # one comparison asks many times
+def _key(cell: Any) -> str:
+    return _NOISE.sub("", unicodedata.normalize("NFKD", fold(cell)))
 
 
 def hashed(cell: Any) -> str:
