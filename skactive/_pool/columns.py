@@ -86,7 +86,13 @@ def _is_numeric(column: Any) -> bool:
 
     if column.dtype.is_numeric() or column.dtype == nw.Boolean:
         return True
-    return column.dtype not in (nw.Categorical, nw.Enum) and _are_numbers(column.to_list())
+    return not _is_category(column.dtype) and _are_numbers(column.to_list())
+
+
+def _is_category(dtype: Any) -> bool:
+    import narwhals as nw
+
+    return dtype in (nw.Categorical, nw.Enum)
 
 
 def _are_numbers(values: Iterable[Any]) -> bool:
@@ -95,14 +101,10 @@ def _are_numbers(values: Iterable[Any]) -> bool:
 
 def _spells_numbers(table: Rows) -> bool:
     """Whether a table was read as text, but is all numbers. scikit-learn then converts it."""
-    cells = np.asarray(table, dtype=object)
-    if any(str(dtype).lower().startswith(("categor", "enum")) for dtype in _dtypes(table)):
+    if (frame := as_frame(table)) is not None and any(map(_is_category, frame.schema.dtypes())):
         return False
+    cells = np.asarray(table, dtype=object)
     return all(is_missing(cell) or not math.isnan(_number(cell)) for cell in cells.flat)
-
-
-def _dtypes(table: Rows) -> list[Any]:
-    return [] if (frame := as_frame(table)) is None else frame.schema.dtypes()
 
 
 def _as_numbers(X: Rows) -> Matrix:

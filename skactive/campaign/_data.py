@@ -27,9 +27,8 @@ class Data:
         self.X = as_rows(X)
         if not (size := n_rows(self.X)):
             raise ValueError("X has no rows. Pass the pool of rows to be labelled.")
-        check_same_order(ids, "ids", self.X)
-        check_same_order(display, "display", self.X)
         for name, values in (("ids", ids), ("display", display)):
+            check_same_order(values, name, self.X)
             if is_in_another_order(values, self.X):
                 warnings.warn(
                     f"{name} and X have the same pandas index in different orders, and go together "

@@ -22,6 +22,7 @@ from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import from_predictions, parts, to_cell
 from skactive.campaign._overwriting import check_replaceable
 from skactive.campaign._project import Project, check_labeler
+from skactive.campaign._reading import digest_of
 from skactive.campaign._writing import check_target, with_own_columns, write_table
 
 
@@ -51,7 +52,7 @@ def export_batch(
         choices = [] if ledger.has_lists and not ledger.tags else sorted(model.classes(ledger))
         stamp = _right_rows.stamp(db, data, ids)
         write_table(draft, list(table), rows, choices, several=ledger.has_lists, stamp=stamp)
-        digest = _sheet_log.digest_of(draft)
+        digest = digest_of(draft)
         _sheet_log.add(db, "batch", path.name, digest, _right_rows.sent_cells(table))
 
     try:
@@ -104,13 +105,9 @@ def import_labels(
             rows = [(id_, label, labelers[id_]) for id_, label in changes.labels.items()]
             _sheet_log.add(db, "import", path.name, sheet.digest, rows, action)
     given = {value for label in news.values() for value in parts(label)}
-    classes = sorted(given.difference(model.classes(ledger)), key=_by_type)
-    return ImportReport(
-        path.name,
-        **outcomes,
-        n_blank=sheet.n_blank,
-        new_classes=classes if model.classifies else [],
-    )
+    classes = given.difference(model.classes(ledger)) if model.classifies else ()
+    new_classes = sorted(classes, key=_by_type)
+    return ImportReport(path.name, **outcomes, n_blank=sheet.n_blank, new_classes=new_classes)
 
 
 def _by_type(label: Any) -> tuple[bool, Any]:
@@ -198,7 +195,7 @@ def _write(
     with draft_of(path) as draft:
         check_replaceable(project, path)
         write_table(draft, header, rows, stamp=stamp)
-        digest = _sheet_log.digest_of(draft)
+        digest = digest_of(draft)
     # A campaign that is read-only can still export. The record only spares a later refusal.
     with suppress(OSError), project.file.transaction(write=True) as db:
         _sheet_log.add(db, kind, path.name, digest)

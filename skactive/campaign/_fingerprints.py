@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skactive._pool.columns import is_missing
 from skactive._pool.rows import as_frame
 from skactive._typing import IntArray, Rows
 
@@ -76,7 +77,7 @@ def _collect(values: Iterable[Any], numbers: list[float], texts: list[str]) -> N
 def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, (list, tuple)):
         return value
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+    if is_missing(value):
         return [math.nan]
     if isinstance(value, Mapping):
         return sorted(value.items(), key=lambda item: str(item[0]))

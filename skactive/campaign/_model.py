@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from copy import copy
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -123,14 +124,14 @@ class Follower:
         """The model's label for each row. None for one that it rejects, and in a cold start."""
         if not ids or self.cold_start(ledger):
             return [None] * len(ids)
-        estimator, taken = self.current(ledger).estimator_, list(ids)
+        predict, taken = partial(_bare_predict, self.current(ledger)), list(ids)
         try:
-            predictions = estimator.predict(self._rows(ledger, taken))
+            predictions = predict(self._data.take(taken))
         except Exception:
-            if not (rejected := self.rejected(ledger, ids, most=len(ids))):
+            if not (rejected := self.rejected(ledger, ids)):
                 raise
             taken = [id_ for id_ in ids if id_ not in rejected]
-            predictions = estimator.predict(self._rows(ledger, taken)) if taken else []
+            predictions = predict(self._data.take(taken)) if taken else []
         found = dict(zip(taken, _lists.from_predictions(predictions, ledger.tags), strict=True))
         return list(map(found.get, ids))
 
@@ -140,8 +141,8 @@ class Follower:
         """Those of the rows that the model cannot predict on, though it can on others."""
         if not ids or self.cold_start(ledger):
             return {}
-        data, learner = self._data, self.current(ledger)
-        trial = trial_of(lambda X: learner.estimator_.predict(learner._arranged(X)), data.X)
+        data = self._data
+        trial = trial_of(partial(_bare_predict, self.current(ledger)), data.X)
         if not takes_some_row(trial, len(data.ids)):
             return {}
         found = find_rejected(trial, data.ids.positions(ids), most or len(ids))
@@ -173,9 +174,6 @@ class Follower:
                     f"The id {id_!r} is given twice, as {by_id[id_]!r} and {label!r}. Keep one."
                 )
         return by_id
-
-    def _rows(self, ledger: Ledger, ids: Collection[Id]) -> Rows:
-        return self.current(ledger)._arranged(self._data.take(ids))
 
     def _taught(
         self, learner: ActiveLearner, ledger: Ledger, new: dict[Id, Any], avoid: Collection[Id] = ()
@@ -232,6 +230,11 @@ def rejection(ids: list[Id], reason: str, ledger: Ledger) -> RowError:
         f"{' and maybe more' * (len(ids) >= MOST_NAMED)}. Call {' and '.join(calls)}, or reopen "
         f"the campaign with a model that takes such values, as one with an imputer does. {reason}"
     )
+
+
+def _bare_predict(learner: ActiveLearner, X: Rows) -> Any:
+    """`learner.predict` without its own search for rejected rows."""
+    return learner.estimator_.predict(learner._arranged(X))
 
 
 def _targets(ledger: Ledger) -> dict[Id, Any]:

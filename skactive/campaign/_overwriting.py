@@ -15,7 +15,7 @@ from skactive.campaign._ledger import Ledger
 from skactive.campaign._likeness import hashed
 from skactive.campaign._lists import to_cell
 from skactive.campaign._project import Project
-from skactive.campaign._reading import Sheet, read_sheet
+from skactive.campaign._reading import Sheet, digest_of, read_sheet
 
 _OF_LABELS = {"labeler", "time", "audit", "n_answers", "confidence"}
 
@@ -34,7 +34,7 @@ def check_replaceable(project: Project, path: Path) -> None:
 
 
 def _work_in(project: Project, path: Path) -> str | None:
-    digest = _sheet_log.digest_of(path)
+    digest = digest_of(path)
     with project.file.transaction() as db:
         kinds = _sheet_log.kinds_with(db, digest)
         was_predictions = _sheet_log.last_written(db, path.name) == "predictions"

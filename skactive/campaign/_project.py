@@ -53,7 +53,6 @@ class Project:
         check_texts(learner.estimator, data.X, "X")
         if self.file.is_new():
             _check_pools_answers(trusted, bool(consensus))
-            _check_pools_answers(trusted, bool(consensus))
             self._create()
         with self.file.transaction(write=accept_changes) as db:
             data.check_size(db)

@@ -9,7 +9,8 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
+from functools import partial
+from hashlib import blake2b, file_digest
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from skactive.campaign._writing import CLASSES_SHEET, STAMP
 MAX_BYTES = 20 * 10**6
 _MAX_UNPACKED_BYTES = 10 * MAX_BYTES
 _MAX_CELLS = MAX_BYTES
+_HASH = partial(blake2b, digest_size=16)
 _HEADER_WITHIN = 100
 _SEPARATORS = ",;\t|"
 _MARKS = {
@@ -85,7 +87,13 @@ def read_sheet(
         sheet = _read_workbook(path, content, answers)
     else:
         sheet = _read_csv(path, content, encoding, words, answers)
-    return replace(sheet, name=path.name, digest=blake2b(content, digest_size=16).digest())
+    return replace(sheet, name=path.name, digest=_HASH(content).digest())
+
+
+def digest_of(path: Path) -> bytes:
+    """The `digest` of a file that need not be a sheet, nor small."""
+    with path.open("rb") as file:
+        return file_digest(file, _HASH).digest()
 
 
 def _read_csv(

@@ -3,9 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from hashlib import blake2b, file_digest
 from itertools import chain
-from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -33,11 +31,6 @@ class Import(NamedTuple):
     last_answer: int
     labels: dict[Id, Any]
     labelers: dict[Id, str | None]
-
-
-def digest_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file_digest(file, lambda: blake2b(digest_size=16)).digest()
 
 
 def add(

@@ -176,21 +176,27 @@ def _quality(project: Project, ledger: Ledger) -> Quality | None:
     audited = ledger.audited
     if (n := len(audited)) < 2:
         return None
-    project.model.check_takes(ledger, audited)
     if ledger.has_lists:
         return _quality_of_lists(project, ledger)
     learner, X, y = project.model.current(ledger), project.data.take(audited), [*audited.values()]
+    scoring = "accuracy" if project.model.classifies else "neg_root_mean_squared_error"
+    try:
+        score = estimate_score(learner, X, y, scoring=scoring)
+    except Exception:
+        project.model.check_takes(ledger, audited)
+        raise
     if project.model.classifies:
-        score = estimate_score(learner, X, y, scoring="accuracy")
         return Quality("accuracy", score.value, score.low, score.high, n)
-    score = estimate_score(learner, X, y, scoring="neg_root_mean_squared_error")
     return Quality("RMSE", -score.value, -score.high, -score.low, n)
 
 
 def _quality_of_lists(project: Project, ledger: Ledger) -> Quality:
     """A row is one draw, since its outputs are not independent."""
     audited = ledger.audited
-    pairs = list(zip(project.model.predict(ledger, audited), audited.values(), strict=True))
+    predictions = project.model.predict(ledger, audited)
+    if None in predictions:
+        project.model.check_takes(ledger, audited)
+    pairs = list(zip(predictions, audited.values(), strict=True))
     if project.model.classifies:
         wrong = np.array([set(a) != set(b) if ledger.tags else a != b for a, b in pairs], float)
         least, most = (error := MeanLoss.from_draws(wrong, None, None)).share_interval(0.95)
