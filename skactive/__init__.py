@@ -2,14 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from skactive._learner import ActiveLearner, StreamLearner
-from skactive._pipeline import ActivePipeline
+from skactive import _moved
+from skactive._learner import ActiveLearner, ActivePipeline, StreamLearner
 
 if TYPE_CHECKING:
     from skactive.campaign import Campaign
 
 __version__ = "0.2.0"
 __all__ = ["ActiveLearner", "ActivePipeline", "Campaign", "StreamLearner"]
+
+_moved.install()
 
 
 def __getattr__(name: str) -> Any:

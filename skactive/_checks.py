@@ -1,10 +1,18 @@
-"""Checks of single arguments, with errors that say what would be accepted."""
+"""Checks made before any work: of arguments, of memory, and of optional dependencies."""
 
 import math
+import os
 from collections.abc import Collection
 from difflib import get_close_matches
+from functools import cache
+from importlib import import_module
 from numbers import Integral, Real
+from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ASSUMED_BYTES = 16 * 2**30  # where the system does not say
 
 
 def check_count(value: Any, name: str, *, minimum: int = 1, optional: bool = False) -> None:
@@ -37,3 +45,45 @@ def check_option(value: Any, name: str, options: Collection[Any]) -> None:
     near = get_close_matches(str(value).lower(), [str(option) for option in options], n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from {list(options)}.")
+
+
+def check_share(value: Any, name: str, *, one: bool = False) -> None:
+    """Raise unless `value` lies above 0 and below 1, or is an allowed 1."""
+    if not isinstance(value, Real) or not (0 < float(value) < 1 or (one and value == 1)):
+        raise ValueError(
+            f"{name} must be a number above 0 and {'at most' if one else 'below'} 1, got {value!r}."
+        )
+
+
+class TooLargeError(MemoryError, ValueError):
+    """The arguments ask for more memory than the machine has."""
+
+
+def check_memory(n_floats: float, *, job: str, remedy: str) -> None:
+    """Raise if `n_floats` float64 values would take over half of the machine's memory."""
+    needed, allowed = 8 * n_floats, _total_bytes() / 2
+    if needed > allowed:
+        raise TooLargeError(
+            f"{job} needs about {needed / 2**30:,.1f} GiB, and the limit is half of this "
+            f"machine's memory, {allowed / 2**30:,.1f} GiB. {remedy}"
+        )
+
+
+@cache
+def _total_bytes() -> int:
+    if not hasattr(os, "sysconf"):
+        return _ASSUMED_BYTES
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def require(module: str, *, extra: str, needed_by: str) -> ModuleType:
+    """Import `module`, or raise an ImportError that names the extra which provides it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"{needed_by} needs {module}, which is part of skactive's '{extra}' extra. "
+            f'Install it with `pip install ".[{extra}]"` in a clone of skactive.'
+        ) from error

@@ -1,5 +1,6 @@
 """Type aliases shared by the package."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,3 +15,6 @@ Rows: TypeAlias = Any
 #: A numeric 2-D array, dense or CSR.
 Matrix: TypeAlias = Any
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+
+
+Kernel = Callable[[Matrix, Matrix], FloatArray]

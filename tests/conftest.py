@@ -11,10 +11,10 @@ settings.load_profile("quick")
 def low_limits(monkeypatch):
     """Send pools of a few hundred rows down the paths for millions."""
     limits = {
-        "_pool.offer.Offer.LONG": 100,
-        "strategies._stages._ONE_STAGE_CELLS": 1000,
-        "strategies._stages._SHORTLIST_ROWS": 60,
-        "strategies._fisher_problem._HELD_CELLS": 1000,
+        "_data.candidates.CandidateSet.LARGE": 100,
+        "_query.stages._ONE_STAGE_CELLS": 1000,
+        "_query.stages._SHORTLIST_ROWS": 60,
+        "strategies._design.problem._HELD_CELLS": 1000,
     }
     for name, value in limits.items():
         monkeypatch.setattr(f"skactive.{name}", value)

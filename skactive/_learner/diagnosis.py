@@ -15,12 +15,8 @@ from warnings import catch_warnings
 import numpy as np
 from sklearn.base import is_classifier
 
-from skactive._learner.state import State
-from skactive._learner.taught import Taught
-from skactive._models import Model, fitting
-from skactive._models.steps import fit_unsupervised, is_a, split
-from skactive._pool import Offer, n_rows
-from skactive._pool.rejected import (
+from skactive._data import CandidateSet, n_rows
+from skactive._data.rejected import (
     MEND_ROWS,
     RowError,
     Trial,
@@ -33,8 +29,13 @@ from skactive._pool.rejected import (
     trial_of,
     with_stand_ins,
 )
+from skactive._query.context import Context
+from skactive._training import fitting
+from skactive._training.data import LabeledData
+from skactive._training.trainer import State
 from skactive._typing import IntArray, Rows
-from skactive.strategies._context import Context
+from skactive.adapters import Model
+from skactive.adapters._pipelines import fit_unsupervised, is_a, split
 
 T = TypeVar("T")
 
@@ -163,7 +164,7 @@ def _without_rejected(context: Context, error: Exception) -> Context | None:
     if not len(offered := context.candidates()) or not takes_some_row(trial, size, offered):
         return None
     chosen = np.union1d(context.labeled, context.pending)
-    excluded = Offer(size).without(np.concatenate([offered, chosen])).positions()
+    excluded = CandidateSet(size).without(np.concatenate([offered, chosen])).positions()
     rejected = np.array([*find_rejected(trial, chosen, len(chosen))], dtype=np.intp)
     if not len(rejected) and not find_rejected(trial, excluded, 1):
         return None
@@ -199,7 +200,7 @@ def _trial_fit(estimator: Any, state: State, X: Rows) -> None:
     fitting.fit(estimator, X, y, taught.shared_params, state.seed)
 
 
-def _rarest(estimator: Any, taught: Taught) -> str:
+def _rarest(estimator: Any, taught: LabeledData) -> str:
     if not is_classifier(estimator) or taught.y.ndim != 1:
         return ""
     classes, counts = np.unique(taught.y, return_counts=True)

@@ -11,24 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_count
-from skactive._learner import diagnosis
-from skactive._learner.labels import (
-    as_targets,
-    check_classes,
-    check_known,
-    check_labels,
-    check_same_outputs,
-)
-from skactive._learner.predictions import Predictions
-from skactive._learner.settings import check_settings, draw_seed
-from skactive._learner.simulation import simulate
-from skactive._learner.state import State, cold_reason
-from skactive._learner.taught import Taught, check_params
-from skactive._locks import locked
-from skactive._models import Model, fitting
-from skactive._models.inputs import check_pool, conformed
-from skactive._models.unlabeled import check_takes_unlabeled
-from skactive._pool import (
+from skactive._data import (
     Pool,
     align,
     as_pool,
@@ -38,13 +21,31 @@ from skactive._pool import (
     concat,
     n_rows,
 )
-from skactive._pool.rejected import renumbered
+from skactive._data.labels import (
+    as_targets,
+    check_classes,
+    check_known,
+    check_labels,
+    check_same_outputs,
+)
+from skactive._data.rejected import renumbered
+from skactive._learner import diagnosis
+from skactive._learner.predictions import Predictions
+from skactive._learner.settings import check_settings, draw_seed
+from skactive._learner.simulation import simulate
+from skactive._learner.synthesis import Box, synthesize
+from skactive._locks import locked
+from skactive._query.arguments import make_context, with_outputs
+from skactive._query.context import Context
+from skactive._query.running import select, utilities
+from skactive._training import fitting
+from skactive._training.data import LabeledData, check_params
+from skactive._training.fitting import check_takes_unlabeled
+from skactive._training.trainer import State, cold_reason
 from skactive._typing import FloatArray, IntArray, Rows, Seed
-from skactive.strategies._context import Context
-from skactive.strategies._protocol import select, utilities
-from skactive.strategies._query import make_context, with_outputs
-from skactive.strategies._stochastic import draw
-from skactive.strategies._synthesis import Box, synthesize
+from skactive.adapters import Model
+from skactive.adapters._model import check_pool, conformed
+from skactive.strategies._random import draw
 
 T = TypeVar("T")
 
@@ -417,21 +418,23 @@ class ActiveLearner(Predictions):
     def _cold_reason(self, state: State) -> str | None:
         return cold_reason(self.estimator, state.taught.y, self.min_labels)
 
-    def _taught(self) -> Taught:
+    def _taught(self) -> LabeledData:
         if "_state" not in vars(self) or not len(self._state.taught):
             raise NotFittedError("This ActiveLearner has been taught nothing yet.")
         return self._state.taught
 
-    def _rows(self, X: Rows, y: Any, params: dict[str, Any]) -> Taught:
+    def _rows(self, X: Rows, y: Any, params: dict[str, Any]) -> LabeledData:
         """The arguments of `fit` or `teach`, checked in all but the labels' values."""
         X = conformed(self.estimator, as_rows(X), "X")
         check_same_order(y, "y", X)
         targets = as_targets(y, n_rows(X), Model(self.estimator, is_fitted=False).head)
-        rows = Taught(X, targets, check_params(params, X), outputs=column_names(y))
+        rows = LabeledData(X, targets, check_params(params, X), outputs=column_names(y))
         fitting.route(self.estimator, rows.params)  # or a bad argument would be stored for good
         return rows
 
-    def _appended(self, state: State, rows: Taught, positions: IntArray | None = None) -> State:
+    def _appended(
+        self, state: State, rows: LabeledData, positions: IntArray | None = None
+    ) -> State:
         if not len(rows):
             return state
         classify, structured = is_classifier(self.estimator), self._is_structured

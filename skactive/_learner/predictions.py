@@ -11,13 +11,13 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
-from skactive._learner.labels import check_classes
-from skactive._models.inputs import arranged
-from skactive._pool import Blocks, check_same_order, reordered
-from skactive._pool.blocks import by_blocks
-from skactive._pool.rejected import rejected_inputs_named
-from skactive._pool.rows import as_rows, is_dask
+from skactive._data import DaskRows, as_rows, check_same_order, reordered
+from skactive._data.dask import by_blocks
+from skactive._data.labels import check_classes
+from skactive._data.rejected import rejected_inputs_named
+from skactive._data.rows import is_dask
 from skactive._typing import FloatArray, Rows
+from skactive.adapters._model import arranged
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -115,7 +115,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _apply(self, method: Callable[[Rows], Any], X: Rows) -> Any:
-        X = self._arranged(Blocks(X) if is_dask(X) else X)
+        X = self._arranged(DaskRows(X) if is_dask(X) else X)
         with rejected_inputs_named(method, X):
             return by_blocks(method, X)
 

@@ -2,17 +2,16 @@
 
 from copy import deepcopy
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils import check_random_state, get_tags
 
 from skactive._checks import check_count, check_option
-from skactive._models import fitting
+from skactive._query.running import check_compatible
+from skactive._training import fitting
 from skactive._typing import Seed
-from skactive.stopping._base import check_rule
-from skactive.strategies._protocol import check_fit
-from skactive.strategies._stochastic import check_draws
+from skactive.strategies._random import check_draws
 
 if TYPE_CHECKING:
     from skactive._learner.learner import ActiveLearner
@@ -30,7 +29,7 @@ def check_settings(learner: "ActiveLearner") -> None:
     check_option(learner.refit, "refit", ("scratch", "lazy", "incremental"))
     if learner.refit == "incremental":
         fitting.check_incremental(learner.estimator)
-    check_fit(learner.strategy, learner._model(learner.estimator, is_fitted=False))
+    check_compatible(learner.strategy, learner._model(learner.estimator, is_fitted=False))
     if learner.stopping is not None:
         check_rule(learner.stopping, "stopping")
     if learner.weighting is not None:
@@ -73,4 +72,12 @@ def _check_weighting(learner: "ActiveLearner") -> None:
         raise ValueError(
             "weighting='lure' changes the weights of old rows with each batch, which "
             "refit='incremental' cannot follow. Use refit='scratch' or 'lazy'."
+        )
+
+
+def check_rule(rule: Any, name: str) -> None:
+    if isinstance(rule, type) or not hasattr(rule, "should_stop"):
+        raise TypeError(
+            f"{name} must be a rule such as skactive.stopping.StablePredictions(), got {rule!r}. "
+            "Join several with AnyOf([...])."
         )

@@ -10,23 +10,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.base import clone
 
+from skactive._data import concat, n_rows, take
+from skactive._data.rejected import renumbered
 from skactive._learner.diagnosis import taught_from
-from skactive._learner.taught import Taught
-from skactive._models.unlabeled import is_semi_supervised
-from skactive._pool import concat, n_rows, take
-from skactive._pool.rejected import renumbered
 from skactive._progress import progress
+from skactive._query.context import Context
+from skactive._query.running import select
+from skactive._training.data import LabeledData
+from skactive._training.fitting import is_semi_supervised
 from skactive._typing import FloatArray, IntArray
-from skactive.stopping._rules import NO_ROWS_LEFT, budget_spent
-from skactive.strategies._context import Context
-from skactive.strategies._protocol import select
-from skactive.strategies._stochastic import draw
+from skactive.strategies._random import draw
 
 if TYPE_CHECKING:
     from skactive._learner.learner import ActiveLearner
 
 
-def simulate(learner: "ActiveLearner", rows: Taught) -> tuple[IntArray, str]:
+def simulate(learner: "ActiveLearner", rows: LabeledData) -> tuple[IntArray, str]:
     """Teach a blank learner until it stops. Returns the positions that it picked, and why."""
     rule = None if learner.stopping is None else clone(learner.stopping, safe=False)
     if rule is not None:
@@ -38,7 +37,7 @@ def simulate(learner: "ActiveLearner", rows: Taught) -> tuple[IntArray, str]:
     return queried, budget_spent(len(queried)) if len(queried) == learner.budget else NO_ROWS_LEFT
 
 
-def rounds(learner: "ActiveLearner", rows: Taught) -> Iterator[tuple[IntArray, float]]:
+def rounds(learner: "ActiveLearner", rows: LabeledData) -> Iterator[tuple[IntArray, float]]:
     """Teach a blank learner batch by batch. Yields the picks so far, and the query's seconds."""
     queried, state = np.empty(0, dtype=np.intp), learner._updated_state()
     given, rest = state.unlabeled, queried
@@ -74,3 +73,10 @@ def _pick(learner: "ActiveLearner", n: int, context: Context) -> tuple[IntArray,
 def round_ends(budget: int, batch_size: int) -> IntArray:
     """The labels spent by the end of each round."""
     return np.minimum(np.arange(0, budget, batch_size) + batch_size, budget)
+
+
+NO_ROWS_LEFT = "no rows are left to label"
+
+
+def budget_spent(budget: int) -> str:
+    return f"the budget of {budget:,} label{'s' * (budget > 1)} is spent"

@@ -1,6 +1,6 @@
 """Classifiers that decide which features to buy."""
 
-from skactive._extras import require
+from skactive._checks import require
 
 require("torch", extra="torch", needed_by="skactive.afa")
 

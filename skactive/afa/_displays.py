@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
-from skactive._extras import require
+from skactive._checks import require
 from skactive._typing import FloatArray, Rows
 from skactive.afa._classifier import AFAClassifier
 from skactive.afa._environment import STOP

@@ -7,7 +7,7 @@ from sklearn.utils import assert_all_finite, check_random_state, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from skactive._memory import check_memory
+from skactive._checks import check_memory
 from skactive._typing import BoolArray, FloatArray, IntArray, Seed
 from skactive.afa._agent import Agent, Settings
 from skactive.afa._basis import Basis, fit_basis

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from skactive._pool import Pool, as_rows, check_same_order, column_names, n_rows, take
-from skactive._pool.positions import is_in_another_order
-from skactive._pool.rows import as_frame
+from skactive._data import Pool, as_rows, check_same_order, column_names, n_rows, take
+from skactive._data.rows import as_frame, is_in_another_order
 from skactive._typing import IntArray, Rows
 from skactive.campaign._file import get_setting, set_setting
 from skactive.campaign._fingerprints import fingerprints

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from skactive._checks import check_option
-from skactive._pool import column_names, take
-from skactive._pool.columns import is_missing
-from skactive._pool.rows import as_frame
+from skactive._data import column_names, take
+from skactive._data.columns import is_missing
+from skactive._data.rows import as_frame
 from skactive._typing import IntArray, Rows
 from skactive.campaign._cells import clean, fold
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from skactive._data import Pool
 from skactive._files import draft_of
-from skactive._pool import Pool
 from skactive._typing import IntArray, Rows
 from skactive.campaign import _ledger, _right_rows, _sheet_log
 from skactive.campaign._changes import Changes

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skactive._pool.columns import is_missing
-from skactive._pool.rows import as_frame
+from skactive._data.columns import is_missing
+from skactive._data.rows import as_frame
 from skactive._typing import IntArray, Rows
 
 _VALUES_AT_ONCE = 2**20

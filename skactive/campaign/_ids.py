@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skactive._pool import check_same_order
+from skactive._data import check_same_order
 from skactive._typing import IntArray
 
 Id: TypeAlias = int | str

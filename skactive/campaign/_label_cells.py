@@ -18,7 +18,7 @@ from skactive.campaign._cells import (
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import NO_TAGS, split_cell
 from skactive.campaign._matching import ClassMatcher
-from skactive.campaign._model import Follower
+from skactive.campaign._model import SyncedLearner
 from skactive.campaign._reading import Sheet
 
 
@@ -39,7 +39,7 @@ class LabelOptions:
 
 
 def label_reader(
-    sheet: Sheet, model: Follower, ledger: Ledger, options: LabelOptions
+    sheet: Sheet, model: SyncedLearner, ledger: Ledger, options: LabelOptions
 ) -> Callable[[Any], Any]:
     """A function from a cell of `sheet` to its label, which raises CellError on a bad one."""
     cells = [entry.label for entry in sheet.entries if not is_blank(entry.label)]
@@ -54,7 +54,7 @@ def label_reader(
     return lambda cell: _outputs(cell, split(cell), read, width)
 
 
-def starts_lists(cells: list[Any], model: Follower, ledger: Ledger) -> bool:
+def starts_lists(cells: list[Any], model: SyncedLearner, ledger: Ledger) -> bool:
     """Whether these are a campaign's first labels, and are lists."""
     if ledger.latest or not model.takes_lists:
         return False
@@ -79,7 +79,7 @@ def _outputs(cell: Any, values: list[str], read: Callable[[Any], Any], width: in
 
 
 def _value_reader(
-    cells: list[Any], sheet: Sheet, model: Follower, ledger: Ledger, options: LabelOptions
+    cells: list[Any], sheet: Sheet, model: SyncedLearner, ledger: Ledger, options: LabelOptions
 ) -> Callable[[Any], Any]:
     if not model.classifies:
         if options.decimal:

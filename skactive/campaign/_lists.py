@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skactive._learner.labels import check_labels, join_labels
+from skactive._data.labels import check_labels, join_labels
 from skactive.campaign._cells import clean, fold
 from skactive.campaign._ids import Id, some
 

@@ -9,19 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from skactive._learner import ActiveLearner
-from skactive._learner.labels import (
-    as_column,
-    check_classes,
-    check_known,
-    check_labels,
-)
-from skactive._learner.state import cold_reason
-from skactive._models.outputs import takes_several
-from skactive._models.steps import is_frozen
-from skactive._models.unlabeled import is_semi_supervised
-from skactive._pool import Offer, take
-from skactive._pool.rejected import (
+from skactive._data import CandidateSet, take
+from skactive._data.labels import as_column, check_classes, check_known, check_labels
+from skactive._data.rejected import (
     MOST_NAMED,
     RowError,
     find_rejected,
@@ -29,7 +19,12 @@ from skactive._pool.rejected import (
     takes_some_row,
     trial_of,
 )
+from skactive._learner import ActiveLearner
+from skactive._training.fitting import is_semi_supervised
+from skactive._training.trainer import cold_reason
 from skactive._typing import IntArray, Rows
+from skactive.adapters._base import takes_several
+from skactive.adapters._pipelines import is_frozen
 from skactive.campaign import _lists
 from skactive.campaign._data import Data
 from skactive.campaign._ids import Id, some
@@ -38,7 +33,7 @@ from skactive.campaign._ledger import Ledger
 _UNLABELED_ROWS = 5_000
 
 
-class Follower:
+class SyncedLearner:
     """Keeps a clone of the user's learner in step with the ledger."""
 
     def __init__(self, learner: Any, data: Data) -> None:
@@ -201,7 +196,11 @@ class Follower:
         if not is_semi_supervised(self.learner.estimator):
             return None
         used = self._data.ids.find([*ledger.training, *ledger.audit, *avoid])
-        return Offer(len(self._data.ids)).without(used[used >= 0]).sample(_UNLABELED_ROWS, seed=0)
+        return (
+            CandidateSet(len(self._data.ids))
+            .without(used[used >= 0])
+            .sample(_UNLABELED_ROWS, seed=0)
+        )
 
     def _plain(self, ids: list[Id], labels: Any) -> list[Any]:
         if (rows := _lists.as_rows_of_values(labels)) is not None:

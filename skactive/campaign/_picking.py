@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from skactive._pool.rejected import RowError
+from skactive._data.rejected import RowError
 from skactive.campaign._data import Data
 from skactive.campaign._ids import Id
 from skactive.campaign._ledger import Ledger
-from skactive.campaign._model import Follower, rejection
+from skactive.campaign._model import SyncedLearner, rejection
 
 # With no shared answers, every labeller looks alike and no row looks worth asking again.
 _LEAST_SHARED = 20
 
 
 def pick(
-    model: Follower,
+    model: SyncedLearner,
     data: Data,
     ledger: Ledger,
     n: int | None,
@@ -50,7 +50,7 @@ def pick(
     return [*first, *fresh, *spare][:size]
 
 
-def _new_rows(model: Follower, data: Data, ledger: Ledger, n: int, audit: bool) -> list[Id]:
+def _new_rows(model: SyncedLearner, data: Data, ledger: Ledger, n: int, audit: bool) -> list[Id]:
     if audit:
         return list(filter(ledger.is_waiting, ledger.audit))[:n]
     ids = data.ids

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skactive._checks import check_count
-from skactive._models.inputs import check_texts
+from skactive.adapters._model import check_texts
 from skactive.campaign import _ledger, _stability
 from skactive.campaign._consensus import Consensus
 from skactive.campaign._data import Data
@@ -18,7 +18,7 @@ from skactive.campaign._file import CampaignFile, create_tables, get_setting, is
 from skactive.campaign._ids import Id, check_pairing, some
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import Tags, check_tags, checked_tags
-from skactive.campaign._model import Follower
+from skactive.campaign._model import SyncedLearner
 from skactive.campaign._picking import pick
 
 
@@ -46,7 +46,7 @@ class Project:
                 f"audit_size={audit_size} leaves none of the {len(data.ids)} rows to learn from. "
                 "Choose a smaller one."
             )
-        self.file, self.data, self.model = CampaignFile(path), data, Follower(learner, data)
+        self.file, self.data, self.model = CampaignFile(path), data, SyncedLearner(learner, data)
         self._consensus: Consensus | None = None
         if (tags := check_tags(tags)) is not None:
             self.model.check_takes_lists(tags=True)

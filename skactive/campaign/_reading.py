@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from skactive._extras import require
+from skactive._checks import require
 from skactive.campaign._cells import clean, fold, is_blank
 from skactive.campaign._writing import CLASSES_SHEET, STAMP
 

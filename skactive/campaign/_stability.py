@@ -10,8 +10,9 @@ from skactive.campaign._file import get_setting, set_setting
 from skactive.campaign._ids import Id
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import as_text, frozen
-from skactive.campaign._model import Follower
-from skactive.stopping._stability import StablePredictions, agreement
+from skactive.campaign._model import SyncedLearner
+from skactive.stopping import StablePredictions
+from skactive.stopping._rules import agreement
 
 _RULE = StablePredictions()
 
@@ -31,7 +32,9 @@ def save(db: Connection, record: Record) -> None:
     set_setting(db, "stability", record)
 
 
-def updated(record: Record | None, model: Follower, data: Data, ledger: Ledger) -> Record | None:
+def updated(
+    record: Record | None, model: SyncedLearner, data: Data, ledger: Ledger
+) -> Record | None:
     """The record after one more round, or None if no round has passed."""
     n_labels = len(ledger.training)
     if model.cold_start(ledger):

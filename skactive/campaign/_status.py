@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skactive._checks import check_count, check_number
+from skactive._learner.simulation import NO_ROWS_LEFT, budget_spent
+from skactive._stats import MeanLoss
 from skactive.campaign import _stability
 from skactive.campaign._consensus import LabelerQuality
 from skactive.campaign._display import printable
@@ -15,9 +17,7 @@ from skactive.campaign._ids import Id
 from skactive.campaign._ledger import Ledger
 from skactive.campaign._lists import parts
 from skactive.campaign._project import Project
-from skactive.stopping._estimate import estimate_score
-from skactive.stopping._intervals import MeanLoss
-from skactive.stopping._rules import NO_ROWS_LEFT, budget_spent
+from skactive.evaluation import estimate_score
 
 _LINES_SHOWN = 20
 

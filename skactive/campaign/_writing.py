@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from skactive._extras import require
+from skactive._checks import require
 from skactive.campaign._cells import CUT_MARK, fold
 from skactive.campaign._display import plain
 

@@ -1,12 +1,10 @@
 """Which strategy suits the data, and how good the model is now."""
 
-from skactive.evaluation._compare import compare_strategies
-from skactive.evaluation._comparison import Comparison
+from skactive._stats import Estimate, lure_weights
+from skactive.evaluation._compare import Comparison, compare_strategies
+from skactive.evaluation._curves import make_area_scorer
 from skactive.evaluation._displays import LearningCurveDisplay, UtilityDisplay
-from skactive.evaluation._scorer import make_area_scorer
-from skactive.evaluation._testing import draw_test_rows
-from skactive.stopping._estimate import estimate_score
-from skactive.stopping._intervals import Estimate, lure_weights
+from skactive.evaluation._estimate import draw_test_rows, estimate_score
 
 __all__ = [
     "Comparison",

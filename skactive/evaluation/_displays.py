@@ -7,17 +7,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from skactive._checks import check_option
-from skactive._extras import require
-from skactive._models.steps import split, transform
-from skactive._pool import as_rows, column_names
+from skactive._checks import check_option, require
+from skactive._data import as_rows, column_names
+from skactive._query.context import Context
+from skactive._query.running import needs_fit, resolve, utilities
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.evaluation._compare import compare_strategies
-from skactive.evaluation._comparison import Comparison, mean_and_band
-from skactive.stopping._base import final_learner
+from skactive.adapters._pipelines import split, transform
+from skactive.evaluation._compare import Comparison, compare_strategies, mean_and_band
+from skactive.evaluation._scoring import final_learner
 from skactive.strategies._combinators import Delegating
-from skactive.strategies._context import Context
-from skactive.strategies._protocol import needs_fit, resolve, utilities
 
 _MOST_POINTS = 5_000
 _LINE_STYLES = ("-", "-.", ":")  # for each time through matplotlib's ten colours

@@ -2,7 +2,7 @@
 
 from skorch import NeuralNetClassifier, NeuralNetRegressor
 
-from skactive._models.nets.loss_prediction import LossPrediction
+from skactive.adapters._nets.loss_prediction import LossPrediction
 
 
 class LearningLossNet(LossPrediction):

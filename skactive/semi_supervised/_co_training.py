@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skactive._checks import check_count, check_number
-from skactive._models.fitting import fresh_copy
-from skactive._pool import as_rows, column_names, n_rows, take
+from skactive._data import as_rows, column_names, n_rows, take
+from skactive._training.fitting import fresh_copy
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier, encode_labels
 from skactive.semi_supervised._views import check_views, is_table, select

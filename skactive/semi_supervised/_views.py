@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skactive._pool import column_names, take
+from skactive._data import column_names, take
 from skactive._typing import Rows
 
 

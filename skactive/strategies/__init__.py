@@ -1,30 +1,29 @@
 """Query strategies, and what is needed to write and check a new one."""
 
+from skactive._query.context import Context
+from skactive._query.strategy import Strategy
 from skactive.strategies._auto import Auto
-from skactive.strategies._base import Strategy
 from skactive.strategies._check import check_strategy
 from skactive.strategies._combinators import Shortlist, Subsample, Switch
-from skactive.strategies._committee import BALD, EPIG, BatchBALD, Committee
-from skactive.strategies._context import Context
-from skactive.strategies._coverage import (
+from skactive.strategies._committees.committee import BALD, EPIG, BatchBALD, Committee
+from skactive.strategies._design.optimal import AOptimal, DOptimal, VarianceReduction
+from skactive.strategies._design.smooth import KernelVarianceReduction, RobustDesign
+from skactive.strategies._diversity.coverage import (
     FacilityLocation,
     LogDeterminant,
     MaxHerding,
     UncertaintyHerding,
 )
-from skactive.strategies._density import InformationDensity
-from skactive.strategies._disagreement import Disagreement
-from skactive.strategies._distance import BADGE, LCMD, CoreSet
-from skactive.strategies._expected_error import ExpectedError
-from skactive.strategies._fisher import AOptimal, DOptimal, VarianceReduction
-from skactive.strategies._graph import Graph
-from skactive.strategies._hierarchical import Hierarchical
+from skactive.strategies._diversity.density import InformationDensity
+from skactive.strategies._diversity.distance import BADGE, LCMD, CoreSet
+from skactive.strategies._diversity.graph import Graph
+from skactive.strategies._diversity.hierarchical import Hierarchical
 from skactive.strategies._imbalance import ClassBalanced, CostSensitiveMargin, RareClass
-from skactive.strategies._learning_loss import LearningLoss
+from skactive.strategies._loss.disagreement import Disagreement
+from skactive.strategies._loss.expected_error import ExpectedError
+from skactive.strategies._loss.learning_loss import LearningLoss
 from skactive.strategies._names import get_strategy_names
-from skactive.strategies._random import Random
-from skactive.strategies._smooth import KernelVarianceReduction, RobustDesign
-from skactive.strategies._stochastic import Stochastic
+from skactive.strategies._random import Random, Stochastic
 from skactive.strategies._submodular import SubmodularGreedy
 from skactive.strategies._uncertainty import (
     class_probabilities,

@@ -3,16 +3,17 @@
 from typing import Any
 
 from skactive._checks import check_count
-from skactive._models import Model
-from skactive._models.steps import is_frozen
-from skactive._pool import n_rows, take
-from skactive.strategies._base import Picks
+from skactive._data import n_rows, take
+from skactive._query.context import Context
+from skactive._query.requirements import least_squares
+from skactive._query.running import select
+from skactive._query.strategy import Picks, Strategy
+from skactive.adapters import Model
+from skactive.adapters._pipelines import is_frozen
 from skactive.strategies._combinators import Delegating, Shortlist, Subsample
-from skactive.strategies._context import Context
-from skactive.strategies._defaults import or_uncertainty
-from skactive.strategies._needs import least_squares
-from skactive.strategies._protocol import select
-from skactive.strategies._smooth import KernelVarianceReduction, RobustDesign
+from skactive.strategies._design.smooth import KernelVarianceReduction, RobustDesign
+from skactive.strategies._random import Random
+from skactive.strategies._uncertainty import or_uncertainty
 
 _NARROWING = 7  # after l labels, the shortlist is the most uncertain 7 / l of the pool
 _CANDIDATES = 1_000  # more than this many add little to a small batch
@@ -64,10 +65,10 @@ class Auto(Delegating):
         check_count(n, "n")
         model = context.model
         if context._feature_map() is None:
-            return or_uncertainty(None, model) if _knows_its_doubt(model) else "random"
+            return or_uncertainty(None, model) if _has_uncertainty(model) else "random"
         if _suits_robust_design(context, n):
             return RobustDesign()
-        if model.is_classifier and _knows_its_doubt(model):
+        if model.is_classifier and _has_uncertainty(model):
             return _within_shortlist(KernelVarianceReduction(weights="margin"), context, n)
         if not model.is_classifier and model.is_fitted and model.head.has_members:
             return KernelVarianceReduction(weights="predictive_std")
@@ -80,7 +81,7 @@ class Auto(Delegating):
         return self.choose(context, 1)
 
 
-def _knows_its_doubt(model: Model) -> bool:
+def _has_uncertainty(model: Model) -> bool:
     head = model.head
     return model.is_fitted and (head.has_confidence if model.is_classifier else head.has_spread)
 
@@ -103,3 +104,14 @@ def _within_shortlist(strategy: Any, context: Context, n: int) -> Any:
         return Shortlist("margin", strategy, max(length, least))
     # The same share of a sample is as good, and spares scoring the whole pool.
     return Subsample(Shortlist("margin", strategy, most), size * most // length)
+
+
+class Explore(Strategy):
+    """Spread the picks over the pool, or pick at random if the rows are not numbers."""
+
+    def needs_fit(self, model: Model) -> bool:
+        return False
+
+    def select(self, context: Context, n: int) -> Picks:
+        strategy = Random() if context._feature_map() is None else KernelVarianceReduction()
+        return strategy.select(context, n)

@@ -9,12 +9,13 @@ import joblib
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from skactive._models import Model, fitting
-from skactive._pool import Pool, as_rows, n_rows, take
+from skactive._data import Pool, as_rows, n_rows, take
+from skactive._query.arguments import make_context
+from skactive._query.running import check_compatible, describe, resolve, select
+from skactive._query.selection import NegativeUtilityError
+from skactive._training import fitting
 from skactive._typing import IntArray, Rows
-from skactive.strategies._maximize import NegativeUtilityError
-from skactive.strategies._protocol import check_fit, describe, resolve, select
-from skactive.strategies._query import make_context
+from skactive.adapters import Model
 
 _POOL_SIZE = 20
 
@@ -47,7 +48,9 @@ def check_strategy(strategy: Any, estimator: Any = None, X: Rows = None, y: Any 
     >>> check_strategy(two_best_agree)
     """
     estimator = _estimator_for(strategy) if estimator is None else estimator
-    check_fit(strategy, Model(estimator, is_fitted=False, is_multi_output=_is_multi_output(y)))
+    check_compatible(
+        strategy, Model(estimator, is_fitted=False, is_multi_output=_is_multi_output(y))
+    )
     X, y = _toy_data(is_classifier(estimator)) if X is None else (as_rows(X), np.asarray(y))
     if n_rows(X) < _POOL_SIZE + 10 or y.shape[:1] != (n_rows(X),):
         raise ValueError(f"check_strategy needs {_POOL_SIZE + 10} or more rows, each with a label.")
@@ -164,7 +167,7 @@ def _estimator_for(strategy: Any) -> Any:
 
 def _accepts(strategy: Any, estimator: Any) -> bool:
     try:
-        check_fit(strategy, Model(estimator, is_fitted=False))
+        check_compatible(strategy, Model(estimator, is_fitted=False))
     except ValueError:
         return False
     return True

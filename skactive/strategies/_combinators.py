@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from skactive._checks import check_count
-from skactive._models import Model
+from skactive._query.context import Context
+from skactive._query.running import check_compatible, needs_fit, select, utilities
+from skactive._query.strategy import Picks, Strategy
 from skactive._typing import FloatArray, IntArray
-from skactive.strategies._base import Picks, Strategy
-from skactive.strategies._context import Context
-from skactive.strategies._protocol import check_fit, needs_fit, select, utilities
+from skactive.adapters import Model
 
 
 class Delegating(Strategy):
@@ -42,7 +42,7 @@ class Subsample(Delegating):
         self.size = size
 
     def check(self, model: Model) -> None:
-        check_fit(self.strategy, model)
+        check_compatible(self.strategy, model)
         check_count(self.size, "size")
 
     def needs_fit(self, model: Model) -> bool:
@@ -80,8 +80,8 @@ class Shortlist(Delegating):
         self.size = size
 
     def check(self, model: Model) -> None:
-        check_fit(self.first, model)
-        check_fit(self.then, model)
+        check_compatible(self.first, model)
+        check_compatible(self.then, model)
         check_count(self.size, "size", optional=True)
 
     def needs_fit(self, model: Model) -> bool:
@@ -111,8 +111,8 @@ class Switch(Delegating):
         self.after = after
 
     def check(self, model: Model) -> None:
-        check_fit(self.first, model)
-        check_fit(self.then, model)
+        check_compatible(self.first, model)
+        check_compatible(self.then, model)
         check_count(self.after, "after", minimum=0)
 
     def _active(self, context: Context) -> Any:

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from skactive._checks import check_option
-from skactive._models import Model
-from skactive._models.steps import is_frozen
+from skactive._query import requirements as _needs
+from skactive._query.context import Context
+from skactive._query.running import check_compatible, select
+from skactive._query.strategy import Picks, Strategy
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.strategies import _needs
-from skactive.strategies._base import Picks, Strategy
+from skactive.adapters import Model
+from skactive.adapters._pipelines import is_frozen
 from skactive.strategies._combinators import Delegating
-from skactive.strategies._context import Context
-from skactive.strategies._defaults import or_uncertainty
-from skactive.strategies._protocol import check_fit, select
-from skactive.strategies._uncertainty import margin
+from skactive.strategies._uncertainty import margin, or_uncertainty
 
 
 class ClassBalanced(Delegating):
@@ -48,7 +47,7 @@ class ClassBalanced(Delegating):
         self.strategy = strategy
 
     def check(self, model: Model) -> None:
-        check_fit(or_uncertainty(self.strategy, model), model)
+        check_compatible(or_uncertainty(self.strategy, model), model)
 
     def needs_fit(self, model: Model) -> bool:
         return True

@@ -3,21 +3,21 @@
 from typing import Any
 
 from skactive.strategies._auto import Auto
-from skactive.strategies._committee import BALD, EPIG, BatchBALD, Committee
-from skactive.strategies._coverage import (
+from skactive.strategies._committees.committee import BALD, EPIG, BatchBALD, Committee
+from skactive.strategies._design.optimal import AOptimal, DOptimal, VarianceReduction
+from skactive.strategies._diversity.coverage import (
     FacilityLocation,
     LogDeterminant,
     MaxHerding,
     UncertaintyHerding,
 )
-from skactive.strategies._density import InformationDensity
-from skactive.strategies._disagreement import Disagreement
-from skactive.strategies._distance import BADGE, LCMD, CoreSet
-from skactive.strategies._expected_error import ExpectedError
-from skactive.strategies._fisher import AOptimal, DOptimal, VarianceReduction
-from skactive.strategies._graph import Graph
-from skactive.strategies._hierarchical import Hierarchical
-from skactive.strategies._learning_loss import LearningLoss
+from skactive.strategies._diversity.density import InformationDensity
+from skactive.strategies._diversity.distance import BADGE, LCMD, CoreSet
+from skactive.strategies._diversity.graph import Graph
+from skactive.strategies._diversity.hierarchical import Hierarchical
+from skactive.strategies._loss.disagreement import Disagreement
+from skactive.strategies._loss.expected_error import ExpectedError
+from skactive.strategies._loss.learning_loss import LearningLoss
 from skactive.strategies._random import Random
 from skactive.strategies._uncertainty import entropy, least_confident, margin, predictive_std
 

@@ -1,14 +1,27 @@
-"""Random sampling: the baseline."""
+"""Strategies that draw their batch at random, with known probabilities."""
+
+from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
-from skactive._linalg.ranking import random_keys
-from skactive._models import Model
-from skactive._pool import Offer
+from skactive._checks import check_number
+from skactive._data import CandidateSet
+from skactive._numerics.greedy import random_keys
+from skactive._query.context import Context
+from skactive._query.running import (
+    check_compatible,
+    describe,
+    must_wait,
+    needs_fit,
+    resolve,
+    weights,
+)
+from skactive._query.selection import drawn_rows
+from skactive._query.strategy import Picks, Strategy
 from skactive._typing import FloatArray, IntArray
-from skactive.strategies._base import Picks, Strategy
-from skactive.strategies._context import Context
-from skactive.strategies._maximize import drawn_rows
+from skactive.adapters import Model
+from skactive.strategies._combinators import Switch
 
 
 class Random(Strategy):
@@ -22,7 +35,9 @@ class Random(Strategy):
         return random_keys(context.seed + 2**32, positions)
 
     def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(max(Offer.LONG, n) if context.max_cost is None else None)
+        candidates = context.candidates(
+            max(CandidateSet.LARGE, n) if context.max_cost is None else None
+        )
         scores = self.score_rows(context, candidates)
         drawn = drawn_rows(scores, candidates, context, n)
         return candidates[drawn], scores[drawn]
@@ -31,3 +46,111 @@ class Random(Strategy):
         """The picks of :meth:`select`, and each one's probability given those before it."""
         picks = self.select(context, n)
         return picks, 1 / (len(context.offer) - np.arange(len(picks[0])))
+
+
+class Stochastic(Strategy):
+    """Sample the batch without replacement, in proportion to `utility ** beta`.
+
+    The noise makes a batch diverse at no extra cost. Rows of zero utility come last.
+    `query(..., return_probabilities=True)` gives each pick's probability when it was drawn.
+
+    Parameters
+    ----------
+    strategy : strategy
+        Its utilities must not be negative.
+    beta : float, default=1.0
+        0 is random sampling, and a large value is the plain top of the ranking.
+    uniform : float, default=0.0
+        The share of the probability that is spread evenly over the rows. Set it, say to 0.2,
+        when picks are to be weighted: it gives every row a chance, and bounds the weights.
+
+    References
+    ----------
+    Kirsch, Farquhar, Atighehchian, Jesson, Branchaud-Charron and Gal, "Stochastic batch
+    acquisition", 2023.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skactive import ActiveLearner
+    >>> from skactive.strategies import Stochastic
+    >>> learner = ActiveLearner(LogisticRegression(), Stochastic("margin"))
+    >>> learner = learner.fit([[-1], [1]], ["no", "yes"])
+    >>> picks, probabilities = learner.query([[-2], [2]], n=2, return_probabilities=True)
+    >>> probabilities.round(2)
+    array([0.5, 1. ])
+    """
+
+    def __init__(self, strategy: Any, beta: float = 1.0, *, uniform: float = 0.0) -> None:
+        self.strategy = strategy
+        self.beta = beta
+        self.uniform = uniform
+
+    def check(self, model: Model) -> None:
+        check_compatible(self.strategy, model)
+        check_number(self.beta, "beta", zero=True)
+        check_number(self.uniform, "uniform", zero=True)
+        if self.uniform >= 1:
+            raise ValueError(f"uniform must be a share below 1, got {self.uniform!r}.")
+
+    def needs_fit(self, model: Model) -> bool:
+        return needs_fit(self.strategy, model)
+
+    def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
+        return weights(self.strategy, context, positions, "Stochastic")
+
+    def select(self, context: Context, n: int) -> Picks:
+        return self._draw(context, n)[0]
+
+    def _draw(self, context: Context, n: int) -> tuple[Picks, FloatArray]:
+        """The picks, and each one's probability given those before it."""
+        candidates = context.candidates()
+        utility = self.score_rows(context, candidates)
+        logits = self._logits(utility)
+        # A second query with no new labels has fewer candidates, and must not reuse the noise.
+        rng = np.random.default_rng([int(context.rng.integers(2**32)), len(candidates)])
+        drawn = drawn_rows(logits + rng.gumbel(size=len(logits)), candidates, context, n)
+        return (candidates[drawn], utility[drawn]), _in_turn(logits, drawn)
+
+    def _logits(self, utility: FloatArray) -> FloatArray:
+        logits = self.beta * np.log(np.maximum(utility, np.finfo(float).tiny))
+        if not self.uniform:
+            return logits
+        shares = np.exp(logits - logsumexp(logits))
+        return np.log((1 - self.uniform) * shares + self.uniform / len(shares))
+
+
+def check_draws(strategy: Any, user: str) -> None:
+    """Raise unless the strategy knows the probabilities of its picks."""
+    resolved = resolve(strategy)
+    if isinstance(resolved, Switch):
+        check_draws(resolved.first, user)
+        check_draws(resolved.then, user)
+    elif not isinstance(resolved, Random | Stochastic):
+        raise ValueError(
+            f"{user} needs a strategy that draws with known probabilities, and "
+            f"{describe(strategy)} does not. Use 'random', or Stochastic(strategy, uniform=0.2)."
+        )
+
+
+def draw(strategy: Any, context: Context, n: int) -> tuple[Picks, FloatArray]:
+    """Up to `n` picks with their probabilities. A cold start draws uniformly, to have some."""
+    check_draws(strategy, "return_probabilities")
+    if context.max_cost is not None:
+        raise ValueError(
+            "Selection probabilities are not known under max_cost, which skips rows. Leave it "
+            "out, and limit the batch with n."
+        )
+    while isinstance(strategy := resolve(strategy), Switch):
+        strategy = strategy._active(context)
+    if not (n := min(n, len(context.offer))):
+        return (np.empty(0, dtype=np.intp), np.empty(0)), np.empty(0)
+    return (Random() if must_wait(strategy, context) else strategy)._draw(context, n)
+
+
+def _in_turn(logits: FloatArray, drawn: IntArray) -> FloatArray:
+    """Each drawn row's share of the weight that was left when its turn came."""
+    rest = np.delete(logits, drawn)
+    never_drawn = logsumexp(rest) if len(rest) else -np.inf
+    left = np.logaddexp.accumulate(np.append(never_drawn, logits[drawn][::-1]))[:0:-1]
+    return np.exp(logits[drawn] - left)

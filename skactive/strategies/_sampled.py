@@ -1,11 +1,11 @@
 """Row-wise strategies that cost too much to score a whole pool."""
 
 from skactive._checks import check_count
-from skactive._models import Model
-from skactive.strategies._base import Picks, Strategy
-from skactive.strategies._context import Context
-from skactive.strategies._maximize import best_rows
-from skactive.strategies._protocol import utilities
+from skactive._query.context import Context
+from skactive._query.running import utilities
+from skactive._query.selection import best_rows
+from skactive._query.strategy import Picks, Strategy
+from skactive.adapters import Model
 
 
 class SampledRanking(Strategy):

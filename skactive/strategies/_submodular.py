@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from skactive._checks import check_count, check_option
-from skactive._linalg.greedy import OPTIMIZERS, Objective
-from skactive._models import Model
+from skactive._numerics.greedy import OPTIMIZERS, Objective
+from skactive._query.context import Context
+from skactive._query.selection import maximize
+from skactive._query.strategy import Picks, Strategy
 from skactive._typing import FloatArray, IntArray
-from skactive.strategies._base import Picks, Strategy
-from skactive.strategies._context import Context
-from skactive.strategies._maximize import maximize
+from skactive.adapters import Model
 
 
 class GreedyBatch(Strategy):

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from skactive._linalg.information import entropies
-from skactive._models import Model
-from skactive._models.outputs import mean_over_outputs
+from skactive._numerics.information import entropies
+from skactive._query import requirements as _needs
+from skactive._query.requirements import confidence, needs, spread
 from skactive._typing import FloatArray, Rows
-from skactive.strategies._needs import confidence, needs, spread
+from skactive.adapters import Model
+from skactive.adapters._base import mean_over_outputs
 
 
 def class_probabilities(estimator: Any, X: Rows) -> FloatArray:
@@ -61,3 +62,19 @@ def entropy(estimator: Any, X: Rows) -> FloatArray:
 def predictive_std(estimator: Any, X: Rows) -> FloatArray:
     """A regressor's standard deviation, from `return_std` or across an ensemble's members."""
     return mean_over_outputs(Model(estimator).spread(X))
+
+
+def or_uncertainty(strategy: Any, model: Model) -> Any:
+    """`strategy`, or if it is None the name of the cheapest uncertainty that the model allows."""
+    if strategy is not None:
+        return strategy
+    if model.is_classifier:
+        return "margin" if model.head.has_confidence else "committee"
+    if model.head.has_spread:
+        return "predictive_std"
+    return "committee" if _needs.fisher(model) else "d_optimal"
+
+
+def as_row_wise(strategy: Any, model: Model) -> Any:
+    """`strategy` for rows that come one at a time, where "auto" has no batch to spread."""
+    return or_uncertainty(None if strategy == "auto" else strategy, model)

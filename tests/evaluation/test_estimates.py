@@ -18,8 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from skactive import ActiveLearner
-from skactive.evaluation import draw_test_rows, estimate_score, lure_weights
-from skactive.stopping import _estimate
+from skactive.evaluation import _estimate, draw_test_rows, estimate_score, lure_weights
 from tests.problems import blobs, line, sentences, text_model
 
 X, y = blobs(3000, spread=2)

@@ -27,7 +27,7 @@ from skactive.evaluation import (
     make_area_scorer,
 )
 from skactive.stopping import LowUncertainty, StablePredictions, TargetScore
-from skactive.stopping._stability import agreement
+from skactive.stopping._rules import agreement
 from tests.problems import fitted
 
 rng = np.random.default_rng(0)
@@ -47,7 +47,7 @@ FORMS = [np.asarray, pd.DataFrame, sparse.csr_array, sparse.coo_matrix, np.ndarr
 
 @pytest.fixture(autouse=True)
 def _few_resamples(monkeypatch):
-    monkeypatch.setattr("skactive.stopping._estimate._RESAMPLES", 20)
+    monkeypatch.setattr("skactive.evaluation._estimate._RESAMPLES", 20)
 
 
 def trained(model, Y):

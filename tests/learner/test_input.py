@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from skactive import ActiveLearner
-from skactive._pool import take
+from skactive._data import take
 from tests.problems import blobs, fitted, sentences, table, table_model, text_model
 
 X, y = blobs(60)

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from skactive import StreamLearner
-from skactive._pool import take
+from skactive._data import take
 from skactive.strategies import margin
 from tests.problems import blobs, line, sentences, table, table_model, text_model
 

@@ -7,17 +7,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 
-from skactive._linalg.coverage import EuclideanCoverage, GaussianCoverage
-from skactive._linalg.distances import as_points, largest_squared_distance
-from skactive._linalg.fisher import (
+from skactive._numerics.distances import as_points, largest_squared_distance
+from skactive._numerics.greedy import Batch, Greedy, random_keys, sample, top
+from skactive.strategies._design.fisher import (
     FisherRows,
     contrasts,
     design_gains,
     fisher_factors,
     information_root,
 )
-from skactive._linalg.greedy import Basket, Greedy
-from skactive._linalg.ranking import random_keys, sample, top
+from skactive.strategies._diversity.coverage import EuclideanCoverage, GaussianCoverage
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
@@ -71,10 +70,10 @@ def test_lazy_greedy_equals_plain(rng, scale, is_gaussian, by_cost):
     Z = scale * (rng.integers(4, size=(60, 3)) + 30.0)
     rows, chosen = as_points(Z, Z[: rng.integers(3)])
     weights, costs = rng.integers(1, 3, size=60) * 1.0, rng.integers(1, 4, size=60) * 1.0
-    baskets = [Basket(np.arange(60), 20, 0, costs, 30) for _ in range(2)]
-    for basket, optimizer in zip(baskets, ("lazy", "plain"), strict=True):
+    baskets = [Batch(np.arange(60), 20, 0, costs, 30) for _ in range(2)]
+    for batch, optimizer in zip(baskets, ("lazy", "plain"), strict=True):
         parts = rows, rows, chosen, weights
         objective = GaussianCoverage(*parts, scale**2) if is_gaussian else EuclideanCoverage(*parts)
-        list(Greedy(objective, basket, by_cost).steps(optimizer))
+        list(Greedy(objective, batch, by_cost).steps(optimizer))
     assert_allclose(baskets[0].gains, baskets[1].gains, rtol=1e-8)
     assert baskets[0].picks == baskets[1].picks

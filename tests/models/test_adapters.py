@@ -9,8 +9,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from skactive._models import Model
-from skactive._models.steps import is_supervised
+from skactive.adapters import Model
+from skactive.adapters._pipelines import is_supervised
 from tests.problems import blobs, line
 
 

@@ -16,7 +16,6 @@ from torch import nn
 from torch.nn import functional
 
 from skactive import ActiveLearner
-from skactive._linalg.fisher import information_root
 from skactive.nn import LearningLossClassifier
 from skactive.strategies import (
     BALD,
@@ -27,8 +26,8 @@ from skactive.strategies import (
     check_strategy,
     get_strategy_names,
 )
-from skactive.strategies._fisher_terms import Terms
-from skactive.strategies._members import draw_members, source_of
+from skactive.strategies._committees.members import draw_members, source_of
+from skactive.strategies._design.fisher import Terms, information_root
 from tests.nn.nets import (
     MLP,
     binary,

@@ -21,8 +21,8 @@ from sklearn.linear_model import BayesianRidge, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from skactive import ActiveLearner
-from skactive._pool import as_rows, concat, take
-from skactive._pool.columns import make_encoder
+from skactive._data import as_rows, concat, take
+from skactive._data.columns import make_encoder
 from tests.problems import blobs, line, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")

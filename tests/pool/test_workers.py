@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skactive._pool import run_tasks
+from skactive._data import run_tasks
 from skactive.strategies import margin
 from tests.problems import blobs, fitted
 

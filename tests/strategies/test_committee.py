@@ -17,9 +17,9 @@ from sklearn.svm import SVC
 
 from skactive import ActiveLearner
 from skactive import strategies as s
-from skactive._linalg.information import vote_entropy
-from skactive.strategies._members import draw_members, for_votes
-from skactive.strategies._weights import noise_variance
+from skactive._numerics.information import vote_entropy
+from skactive.strategies._committees.members import draw_members, for_votes
+from skactive.strategies._committees.posterior import noise_variance
 from tests.problems import blobs, fitted, greedy_by_definition, line, sentences, text_model
 
 X, y = blobs(45)

@@ -24,7 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skactive import ActiveLearner
 from skactive import strategies as s
-from skactive._pool import take
+from skactive._data import take
 from tests.problems import blobs, fitted, line, sentences, table, table_model, text_model
 
 NAMES = s.get_strategy_names()

@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skactive import ActiveLearner
-from skactive._linalg.coverage import cluster_means
-from skactive._linalg.distances import Points
+from skactive._numerics.distances import Points
+from skactive._query.stages import gather
 from skactive.strategies import (
     BADGE,
     LCMD,
@@ -24,7 +24,7 @@ from skactive.strategies import (
     Random,
     VarianceReduction,
 )
-from skactive.strategies._stages import gather
+from skactive.strategies._diversity.coverage import cluster_means
 from tests.problems import blobs, fitted
 
 X, y = blobs(3000)

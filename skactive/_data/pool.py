@@ -1,0 +1,206 @@
+"""Mapping a function over a pool in chunks: here, on joblib workers, or on a Dask cluster."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count, effective_n_jobs, wrap_non_picklable_objects
+from joblib.parallel import get_active_backend
+from scipy import sparse
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+from skactive._data.dask import DaskRows
+from skactive._data.rows import check_row_count, n_rows, take
+from skactive._progress import progress
+from skactive._typing import IntArray, Rows
+
+_CHUNK_ROWS = 8192
+_CHUNK_CELLS = 2**22
+_MERGED_AT_ONCE = 32
+
+_SECONDS_WORTH_PROCESSES, _SECONDS_WORTH_THREADS = 2.0, 0.2
+_TASKS_IN_A_WAVE = 32  # for each worker
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The rows to choose from, and how to work through them.
+
+    Attributes
+    ----------
+    X : container of rows
+        The pool as the user gave it. A Dask collection is wrapped: use :meth:`take` to get rows.
+    chunk_size, n_jobs, verbose
+        As set on :class:`~skactive.ActiveLearner`.
+    threads : bool
+        Whether the model frees the GIL, so that the workers can be threads.
+    """
+
+    X: Rows
+    chunk_size: int | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+    threads: bool = False
+
+    def __len__(self) -> int:
+        return n_rows(self.X)
+
+    def take(self, positions: IntArray) -> Rows:
+        """The rows at `positions`, in the pool's own container."""
+        return take(self.X, positions)
+
+    def map(
+        self, function: Callable[[Rows], Any], positions: IntArray | None = None
+    ) -> Iterator[Any]:
+        """Yield `function(chunk)` for consecutive chunks of the pool, or of some `positions`."""
+        if positions is not None and self.is_whole(positions):
+            positions = None  # slices cost no copy
+        if not isinstance(self.X, DaskRows):
+            spans = self._spans(len(self) if positions is None else len(positions))
+            parts = spans if positions is None else (positions[span] for span in spans)
+            return self.run(function, (take(self.X, part) for part in parts), len(spans), "chunks")
+        if positions is not None and (np.diff(positions) < 0).any():
+            return replace(self, X=self.take(positions)).map(function)
+        job = partial(_map_block, function, self.chunk_size)
+        return chain.from_iterable(self.X.map(job, positions))
+
+    def values(self, function: Callable[[Rows], np.ndarray], positions: IntArray) -> np.ndarray:
+        """A row-wise function's values at `positions`, as one array."""
+        function = partial(_one_for_each_row, function)
+        if len(self) > len(positions) >= len(self) / 2:
+            # It is faster to compute a few values too many than to copy most of the rows. If the
+            # function refuses a row, the exact way shows whether that row was asked for.
+            with suppress(ValueError):
+                return np.concatenate(list(self.map(function)))[positions]
+        return np.concatenate(list(self.map(function, positions)))
+
+    def reduce(
+        self,
+        function: Callable[[Rows, int], Any],
+        merge: Callable[[Sequence[Any]], Any],
+        start: int = 0,
+    ) -> Any:
+        """Summarise a pool that has rows, without holding a result for each row.
+
+        `function(chunk, position)` summarises the chunk that begins at `position`, counted from
+        `start`, and `merge` makes one summary of several.
+        """
+        if isinstance(self.X, DaskRows):
+            return self.X.reduce(partial(_reduce_block, function, merge, self.chunk_size), merge)
+        spans, summaries = self._spans(len(self)), []
+        tasks = ((take(self.X, span), start + span.start) for span in spans)
+        for summary in self.run(partial(_unpacked, function), tasks, len(spans), "chunks"):
+            summaries.append(summary)
+            if len(summaries) == _MERGED_AT_ONCE:
+                summaries = [merge(summaries)]
+        return merge(summaries)
+
+    def is_whole(self, positions: IntArray) -> bool:
+        """Whether `positions` are all the rows, in order."""
+        return len(positions) == len(self) and bool((np.diff(positions) == 1).all())
+
+    def run(
+        self, function: Callable[[Any], Any], tasks: Iterable[Any], n_tasks: int, description: str
+    ) -> Iterator[Any]:
+        """Yield `function(task)` for each of `n_tasks` tasks, in order, using the workers."""
+        insist = self.chunk_size is not None
+        results = run_tasks(
+            function, tasks, n_tasks, n_jobs=self.n_jobs, insist=insist, threads=self.threads
+        )
+        show = self.verbose > 0 and n_tasks > 1
+        return iter(progress(results, show=show, description=description, total=n_tasks))
+
+    def _spans(self, n: int) -> list[slice]:
+        # Threads lose less time in handing over the GIL when each call is longer.
+        most = _CHUNK_ROWS * (2 if self.threads and self.n_jobs not in (None, 1) else 1)
+        size = self.chunk_size or max(1, min(most, _CHUNK_CELLS // _row_cells(self.X)))
+        return [slice(start, start + size) for start in range(0, n, size)]
+
+
+def _one_for_each_row(function: Callable[[Rows], Any], X: Rows) -> np.ndarray:
+    values = np.asarray(function(X))
+    check_row_count(values, n_rows(X), "The model")
+    return values
+
+
+def _map_block(function: Callable[[Rows], Any], chunk_size: int | None, X: Rows) -> list[Any]:
+    return list(Pool(X, chunk_size, n_jobs=1).map(function))
+
+
+def _reduce_block(
+    function: Callable[[Rows, int], Any],
+    merge: Callable[[Sequence[Any]], Any],
+    chunk_size: int | None,
+    X: Rows,
+    start: int,
+) -> Any:
+    return Pool(X, chunk_size, n_jobs=1).reduce(function, merge, start)
+
+
+def _unpacked(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    return function(*arguments)
+
+
+def _row_cells(X: Rows) -> int:
+    if isinstance(X, Mapping):
+        return sum(map(_row_cells, X.values()))
+    if sparse.issparse(X):
+        return 1 + X.nnz // max(1, X.shape[0])
+    return max(1, math.prod(getattr(X, "shape", ())[1:]))
+
+
+def run_tasks(
+    function: Callable[[Any], Any],
+    tasks: Iterable[Any],
+    n_tasks: int,
+    *,
+    n_jobs: int | None,
+    insist: bool = False,
+    threads: bool = False,
+) -> Iterator[Any]:
+    """Yield `function(task)` in order.
+
+    The first task runs here and is timed. The rest go to workers if `insist` is true, or if
+    they would take longer than workers take to start. `threads` says that the work frees the GIL.
+    """
+    tasks = iter(tasks)
+    started = perf_counter()
+    first = [function(task) for task in islice(tasks, 1)]
+    seconds_left = (perf_counter() - started) * (n_tasks - 1)
+    yield from first
+    worth = _SECONDS_WORTH_THREADS if threads else _SECONDS_WORTH_PROCESSES
+    pays = n_tasks > 2 and (insist or seconds_left > worth)
+    if not pays or (n_workers := effective_n_jobs(n_jobs)) == 1:
+        yield from map(function, tasks)
+        return
+    portable = wrap_non_picklable_objects(function)  # lambdas too, on any backend
+    prefer = "threads" if threads else None
+    # Waves bound the memory and let progress show on backends that cannot stream results.
+    with Parallel(n_jobs=n_jobs, prefer=prefer) as parallel:
+        while wave := list(islice(tasks, _TASKS_IN_A_WAVE * n_workers)):
+            size = math.ceil(len(wave) / n_workers)  # the model is sent once for each share
+            shares = (wave[start : start + size] for start in range(0, len(wave), size))
+            with _shared_blas(prefer, n_workers):
+                done = parallel(delayed(_run_share)(portable, share) for share in shares)
+            for results in done:
+                yield from results
+
+
+def _shared_blas(prefer: str | None, n_workers: int) -> AbstractContextManager[Any]:
+    """Share the cores among threads. joblib does so itself for the processes that it starts."""
+    if not getattr(get_active_backend(prefer=prefer)[0], "uses_threads", False):
+        return nullcontext()
+    blas = ThreadpoolController().select(user_api="blas")
+    present = [library["num_threads"] for library in blas.info()]
+    return blas.limit(limits=max(1, min([cpu_count() // n_workers, *present])))
+
+
+def _run_share(function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+    return [function(task) for task in tasks]

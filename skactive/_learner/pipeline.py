@@ -1,0 +1,139 @@
+"""ActivePipeline: a Pipeline that forwards `query` and `teach`."""
+
+from functools import partial
+from typing import Any, Self
+
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from skactive._data import (
+    CandidateSet,
+    DaskRows,
+    Pool,
+    as_pool,
+    as_rows,
+    check_same_order,
+    concat,
+    n_rows,
+)
+from skactive._data.rejected import enough_to_fit, rejected_inputs_named
+from skactive._learner.learner import ActiveLearner
+from skactive._locks import locked
+from skactive._typing import FloatArray, Rows
+from skactive.adapters._model import arranged, check_texts
+from skactive.adapters._pipelines import is_supervised, safe_for, transform, transformers
+
+_DASK_SAMPLE = 10_000
+
+
+class ActivePipeline(Pipeline):
+    """A Pipeline that ends in an :class:`ActiveLearner`, and forwards `query` and `teach` to it.
+
+    The steps before the learner are fitted once, and `teach` refits the learner alone. Use it for
+    costly transforms. Otherwise prefer `ActiveLearner(Pipeline(...))`, whose steps keep learning.
+
+    `fit` fits every step. Without it, the first `query` fits the steps on its pool, or the first
+    `teach` on its rows; steps that are already fitted stay as they are. Of a Dask pool they see a
+    sample of 10,000 rows.
+
+    .. warning::
+        In a `budget` simulation, a supervised step before the learner sees every label.
+
+    Parameters
+    ----------
+    steps, transform_input, memory, verbose
+        As for `sklearn.pipeline.Pipeline`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> from skactive import ActiveLearner, ActivePipeline
+    >>> X, y = load_digits(return_X_y=True)
+    >>> learner = ActiveLearner(RidgeClassifier(), random_state=0)
+    >>> pipeline = ActivePipeline([("pca", PCA(20)), ("learner", learner)])
+    >>> picks = pipeline.query(X, n=15)
+    >>> pipeline.teach(X[picks], y[picks])[-1].X_.shape
+    (15, 20)
+    """
+
+    @locked
+    def query(self, X_pool: Rows, n: int | None = None, **arguments: Any) -> Any:
+        """Transform the pool, and call :meth:`ActiveLearner.query`."""
+        steps, pool = self._through_steps(X_pool)
+        picks = self._learner.query(pool, n, **arguments)
+        self.steps = steps
+        return picks
+
+    def score_pool(self, X_pool: Rows) -> FloatArray:
+        """Transform the pool, and call :meth:`ActiveLearner.score_pool`."""
+        return self._learner.score_pool(self._through_steps(X_pool)[1])
+
+    @locked
+    def teach(self, X: Rows, y: Any, **params: Any) -> Self:
+        """Transform the rows, and call :meth:`ActiveLearner.teach`."""
+        steps, rows = self._through_steps(X, y)
+        if (unlabeled := params.get("X_unlabeled")) is not None and n_rows(as_rows(unlabeled)):
+            params["X_unlabeled"] = transform(transformers(Pipeline(steps)), unlabeled)
+        prefix = f"{self.steps[-1][0]}__"
+        self._learner.teach(rows, y, **{k.removeprefix(prefix): v for k, v in params.items()})
+        self.steps = steps
+        return self
+
+    @property
+    def _learner(self) -> ActiveLearner:
+        last = self.steps[-1][1]
+        if not isinstance(last, ActiveLearner):
+            raise TypeError(
+                f"The last step of an ActivePipeline must be an ActiveLearner, got {last!r}. "
+                "Wrap the model: ('learner', ActiveLearner(model))."
+            )
+        return last
+
+    def _through_steps(self, X: Rows, y: Any = None) -> tuple[list[tuple[str, Any]], Rows]:
+        """The steps, with fitted clones for the unfitted ones, and X after them."""
+        learner, steps, X = self._learner, list(self.steps), (as_pool if y is None else as_rows)(X)
+        if not n_rows(X):
+            return steps, X
+        check_texts(self, X, "X")
+        check_same_order(y, "y", X)
+        pending = [] if hasattr(learner, "y_") else transformers(self)
+        for index, (name, step) in enumerate(steps):
+            if any(step is other for other in pending) and not _is_fitted(step):
+                if y is None and is_supervised(step):
+                    raise NotFittedError(
+                        f"The step {name!r} needs labels, and there are none yet. Move it into "
+                        "the learner: ActiveLearner(make_pipeline(step, model))."
+                    )
+                before = transformers(Pipeline(steps[: index + 1]))
+                with rejected_inputs_named(partial(_trial_fit, before, step), X):
+                    rows = safe_for(step, transform(before, _to_fit_on(X)))
+                    steps[index] = name, clone(step).fit(rows, y)
+        X = arranged(Pipeline(steps), X)
+        through = partial(transform, transformers(Pipeline(steps)))
+        if isinstance(X, DaskRows):
+            return steps, X.transformed(through)
+        with rejected_inputs_named(through, X):
+            chunks = list(Pool(X, learner.chunk_size, learner.n_jobs, learner.verbose).map(through))
+        return steps, chunks[0] if len(chunks) == 1 else concat(chunks)
+
+
+def _trial_fit(before: list[Any], step: Any, X: Rows) -> None:
+    clone(step).fit(transform(before, enough_to_fit(X)), None)
+
+
+def _to_fit_on(X: Rows) -> Rows:
+    if isinstance(X, DaskRows):
+        return X[CandidateSet(len(X)).sample(_DASK_SAMPLE, seed=0)]
+    return X
+
+
+def _is_fitted(step: Any) -> bool:
+    try:
+        check_is_fitted(step)
+    except NotFittedError:
+        return False
+    return True

@@ -1,0 +1,96 @@
+"""The first of two stages: a shortlist gathered over the chunks of a large pool.
+
+doc/guide/scale.rst states the limits below.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from skactive._checks import check_option
+from skactive._data import take
+from skactive._numerics.distances import as_points
+from skactive._numerics.greedy import per_cost, top
+from skactive._numerics.matrices import row_cells, widened
+from skactive._query.context import Context
+from skactive._query.selection import finite, highest
+from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive.adapters import FeatureMap
+
+_ONE_STAGE_CELLS = 2**25  # 256 MB of float64
+_SHORTLIST_CELLS, _SHORTLIST_ROWS = 2**21, 15_000
+_BOOKKEEPING = 8  # values that greedy holds for a row, beside its features
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The eligible rows of highest score, and a sample of the others in case those are alike."""
+
+    best: IntArray
+    positions: IntArray  # of both kinds
+    cutoff: float  # no row outside `best` scores higher
+
+    def weights(self, sample: IntArray, total: int) -> FloatArray:
+        """How many of `total` rows each of `sample` stands for. It is `best` and a uniform draw."""
+        is_best = np.isin(sample, self.best)
+        return np.where(is_best, 1, (total - len(self.best)) / max(int(np.sum(~is_best)), 1))
+
+
+def check_exact(exact: bool | str) -> None:
+    check_option(exact, "exact", ("auto", True, False))
+
+
+def is_exact(exact: bool | str) -> bool:
+    return exact != "auto" and bool(exact)
+
+
+def shortlist_size(context: Context, n: int, n_rows: int, exact: bool | str) -> int | None:
+    """How many rows of each kind to gather, or None if `n_rows` can be taken in one stage."""
+    if is_exact(exact) or n_rows <= 10 * n:
+        return None
+    first = context._required_feature_map()(take(context.pool.X, slice(16)))
+    cells = row_cells(first) + _BOOKKEEPING
+    size = max(min(_SHORTLIST_ROWS, int(_SHORTLIST_CELLS / cells)), 5 * n)
+    return size if n_rows * cells > _ONE_STAGE_CELLS and n_rows > 2 * size else None
+
+
+def leading(context: Context, scores: FloatArray, candidates: IntArray, n: int) -> IntArray:
+    """Indices of the `n` highest scores and, with costs, of the `n` highest for their cost too."""
+    best = top(scores, candidates, n, context.seed)
+    if context.costs is None:
+        return best
+    value = per_cost(scores, context.costs[candidates])
+    return np.union1d(best, top(value, candidates, n, context.seed))
+
+
+def gather(
+    context: Context, score: Callable[[Rows], FloatArray], n_best: int, n_others: int
+) -> Gathered:
+    """One pass over the pool. With costs, the best for their cost are kept too."""
+    name, seed = "The first stage", context.seed
+    if context.costs is None:
+        best, scores = highest(score, context.pool, context.offer, n_best, seed, name)
+        cutoff = scores.min()
+    else:
+        candidates = context.candidates()
+        scores = finite(context.pool.values(score, candidates), candidates, name)
+        best = candidates[leading(context, scores, candidates, n_best)]
+        cutoff = np.inf
+    others = context.offer.without(best).sample(n_others, seed + 1)
+    return Gathered(best, np.union1d(best, others), float(cutoff))
+
+
+def distance_scorer(context: Context, sample: Matrix, size: int) -> Callable[[Rows], FloatArray]:
+    """Squared distances to the chosen rows, exact for those that could be among `size` farthest."""
+    chosen = context.chosen_features() if context._chosen() else sample[:1]
+    points, centres = as_points(sample, chosen)
+    share = min(0.01 + 2 * size / len(context.offer), 1)
+    floor = np.quantile(points.nearest(centres), 1 - share) if context.costs is None else 0
+    return partial(_distances, context._required_feature_map(), chosen, float(floor))
+
+
+def _distances(features: FeatureMap, chosen: Matrix, floor: float, X: Rows) -> FloatArray:
+    points, centres = as_points(widened(features(X)), chosen)
+    return points.nearest_above(centres, floor)

@@ -1,0 +1,1 @@
+"""The labelled data, and the one way in which a model is fitted on it."""

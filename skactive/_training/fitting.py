@@ -1,0 +1,269 @@
+"""Fitting copies of the user's estimator, from scratch or from where it was."""
+
+import signal
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy, deepcopy
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from skactive._data import concat, n_rows
+from skactive._typing import Rows
+from skactive.adapters._decisions import Propagation
+from skactive.adapters._pipelines import is_a, is_frozen, is_supervised, split, transform
+from skactive.adapters._registry import family_of, head_of
+
+_REMEDY = "Wrap the model in SelfTrainingClassifier, or leave X_unlabeled out."
+
+_SWALLOWED = "Training interrupted by user"
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise KeyboardInterrupt even if the model swallows it and returns half trained.
+
+    scikit-learn's perceptrons and skorch's nets both do. skorch's early stopping raises the same
+    exception and must stay swallowed, so it is the signal that is watched.
+    """
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    interrupts: list[KeyboardInterrupt] = []
+
+    def record(*arguments: Any) -> None:
+        try:
+            previous(*arguments)
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(interrupt)
+            raise
+
+    signal.signal(signal.SIGINT, record)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", _SWALLOWED)
+            yield
+    except UserWarning as warning:
+        if not str(warning).startswith(_SWALLOWED):
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if interrupts:
+        raise KeyboardInterrupt
+
+
+def fresh_copy(estimator: Any, seed: int, classes: Any = None) -> Any:
+    """An unfitted clone that is seeded, and that never writes into its input."""
+    fresh = _adopted(clone(estimator), classes)
+    if isinstance(fresh, FrozenEstimator):
+        return fresh
+    changes: dict[str, Any] = {}
+    for name, value in _settings(fresh):
+        own = name.rpartition("__")[2]
+        if own == "random_state" and value is None:
+            changes[name] = seed
+            seed = (seed + 1) % 2**32  # so that like members of an ensemble differ
+        elif own in ("copy", "copy_X", "copy_X_train") and value is False:
+            changes[name] = True
+    return fresh.set_params(**changes)
+
+
+def unseeded(estimator: Any) -> Any:
+    """A clone without its seeds, so that each copy of it can be given its own."""
+    fresh = clone(estimator)
+    names = [name for name in fresh.get_params() if name.rpartition("__")[2] == "random_state"]
+    return fresh.set_params(**dict.fromkeys(names))
+
+
+@interruptible()
+def fit(
+    estimator: Any,
+    X: Rows,
+    y: Any,
+    params: Mapping[str, Any],
+    seed: int,
+    classes: Any = None,
+    X_unlabeled: Rows = None,
+) -> Any:
+    """A copy of `estimator`, fitted from scratch. `classes` are all that can occur, if known."""
+    if is_frozen(estimator):
+        return _adopted_frozen(estimator, classes)
+    fitted = fresh_copy(estimator, seed, classes)
+    if X_unlabeled is not None or is_semi_supervised(fitted):
+        fit_with_unlabeled(fitted, X, y, X_unlabeled, route(estimator, params))
+    else:
+        fitted.fit(X, y, **route(estimator, params))
+    return fitted
+
+
+def route(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """`params` as `estimator.fit` takes them. A plain `sample_weight` is for the last step."""
+    routed = dict(params)
+    if "sample_weight" not in routed or get_config()["enable_metadata_routing"]:
+        return routed
+    prefix, estimator = _last_step(estimator)
+    head_of(estimator, is_fitted=False).check_sample_weight()
+    routed[f"{prefix}sample_weight"] = routed.pop("sample_weight")
+    return routed
+
+
+def check_incremental(estimator: Any) -> None:
+    """Raise unless `refit="incremental"` means something for this estimator."""
+    final = split(estimator)[1]
+    if not (hasattr(final, "partial_fit") or hasattr(final, "warm_start") or is_frozen(estimator)):
+        raise ValueError(
+            f"refit='incremental' needs partial_fit or warm_start, and {type(final).__name__} has "
+            "neither. Use refit='scratch', or refit='lazy' to fit less often."
+        )
+
+
+def can_continue(fitted: Any) -> bool:
+    """Whether :func:`continue_fit` would learn from new rows of the known classes."""
+    fitted = _last_step(fitted)[1]
+    if hasattr(fitted, "partial_fit"):
+        return True
+    return hasattr(fitted, "warm_start") and head_of(fitted, is_fitted=True).warm_start_learns
+
+
+def wants_new_rows_only(fitted: Any) -> bool:
+    """True for most models' `partial_fit`. A net or a warm start goes over all rows again."""
+    final = split(fitted)[1]
+    return hasattr(final, "partial_fit") and family_of(final).continues_on_new_rows
+
+
+@interruptible()
+def continue_fit(fitted: Any, X: Rows, y: Any, params: Mapping[str, Any]) -> Any:
+    """A copy of `fitted` whose last step has gone on learning. The other steps stay as they are."""
+    updated = deepcopy(fitted)
+    steps, final = split(updated)
+    own = _final_params(updated, params)
+    if hasattr(final, "partial_fit"):
+        final.partial_fit(transform(steps, X), y, **own)
+    else:
+        final.set_params(warm_start=True).fit(transform(steps, X), y, **own)
+    return updated
+
+
+def outline(estimator: Any) -> list[Any]:
+    """The estimator's types and plain settings, by which a later `set_params` shows."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return list(map(plain, value))
+        return repr(value) if isinstance(value, str | Number | None) else type(value).__name__
+
+    settings = [] if is_frozen(estimator) else _settings(estimator)
+    return [plain(estimator), *((name, plain(value)) for name, value in settings)]
+
+
+def _settings(estimator: Any) -> list[tuple[str, Any]]:
+    """The parameters at every depth, except within frozen parts."""
+    settings = sorted(estimator.get_params(deep=True).items())
+    frozen = tuple(f"{name}__" for name, value in settings if isinstance(value, FrozenEstimator))
+    return [(name, value) for name, value in settings if not name.startswith(frozen)]
+
+
+def _adopted(fresh: Any, classes: Any) -> Any:
+    """A clone in which each model is the one that its adapter wants fitted."""
+    if isinstance(fresh, FrozenEstimator):
+        return _adopted_frozen(fresh, classes)
+    final = split(fresh)[1]
+    for name, part in _settings(fresh):
+        if isinstance(part, FrozenEstimator):
+            new = _adopted_frozen(part, classes)
+        elif hasattr(part, "fit"):  # an ensemble renames the classes for its members
+            new = family_of(part).adopt(part, classes if part is final else None)
+        else:
+            continue
+        if new is not part:
+            fresh.set_params(**{name: new})
+    return family_of(fresh).adopt(fresh, classes)
+
+
+def _adopted_frozen(estimator: Any, classes: Any) -> Any:
+    """`estimator` itself, unless its adapter puts something in the place of its last step."""
+    if isinstance(estimator, FrozenEstimator):
+        inner = _adopted_frozen(estimator.estimator, classes)
+        return estimator if inner is estimator.estimator else FrozenEstimator(inner)
+    if not isinstance(estimator, Pipeline):
+        return family_of(estimator).adopt_fitted(estimator, classes)
+    name, last = estimator.steps[-1]
+    if (new := _adopted_frozen(last, classes)) is last:
+        return estimator
+    return copy(estimator).set_params(steps=[*estimator.steps[:-1], (name, new)])
+
+
+def _final_params(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    prefix = _last_step(estimator)[0]
+    own = {name.removeprefix(prefix): value for name, value in params.items()}
+    return {name: value for name, value in own.items() if "__" not in name}
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    """The last step of nested pipelines, and the prefix of its parameters' names."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        step, estimator = estimator.steps[-1]
+        prefix += f"{step}__"
+    return prefix, estimator
+
+
+def is_semi_supervised(estimator: Any) -> bool:
+    """Whether the model is known to learn from rows marked -1."""
+    final = split(estimator)[1]
+    is_ours = getattr(final, "_takes_unlabeled", False)
+    return is_ours or is_a(final, "SelfTrainingClassifier", "BaseLabelPropagation")
+
+
+def check_takes_unlabeled(estimator: Any) -> None:
+    """Raise if the model is known to take the marker for a label. Others show it in a fit."""
+    steps, final = split(estimator)
+    is_known = type(final).__module__.partition(".")[0] in ("sklearn", "skorch")
+    if not is_classifier(final) or (is_known and not is_semi_supervised(final)):
+        raise ValueError(
+            f"X_unlabeled needs a semi-supervised classifier, and {type(final).__name__} is not "
+            f"one. {_REMEDY}"
+        )
+    if is_a(estimator, "BaseSearchCV") or any(map(is_supervised, steps)):
+        raise ValueError(
+            "A search or a supervised step before a semi-supervised classifier would take "
+            "'unlabelled' for a class. Move it inside that classifier's own estimator."
+        )
+
+
+def fit_with_unlabeled(
+    fresh: Any, X: Rows, y: np.ndarray, X_unlabeled: Rows, params: Mapping[str, Any]
+) -> None:
+    """Fit `fresh` on the labelled rows, followed by any others under the marker."""
+    if -1 in y.tolist():
+        raise ValueError(
+            "A semi-supervised classifier takes the label -1 for 'unlabelled'. Pass such rows as "
+            "X_unlabeled, and if -1 is a real class, give it another name."
+        )
+    final, n_extra = split(fresh)[1], 0 if X_unlabeled is None else n_rows(X_unlabeled)
+    if n_extra:
+        check_takes_unlabeled(fresh)
+        X = concat([X, X_unlabeled])
+    params = {
+        name: np.append(value, np.ones(n_extra)) if name.endswith("sample_weight") else value
+        for name, value in params.items()
+    }
+    if Propagation.suits(final):  # which cannot sort strings with -1
+        classes, codes = np.unique(y, return_inverse=True)
+        fresh.fit(X, _marked(codes, n_extra), **params)
+        final.classes_, final.transduction_ = classes, classes[final.transduction_]
+    elif -1 in list(fresh.fit(X, _marked(y, n_extra), **params).classes_):
+        raise ValueError(f"{type(final).__name__} took 'unlabelled' for a class. {_REMEDY}")
+
+
+def _marked(y: np.ndarray, n_extra: int) -> np.ndarray:
+    return np.append(y.astype(object) if y.dtype.kind in "US" else y, np.full(n_extra, -1))

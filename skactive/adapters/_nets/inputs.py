@@ -1,0 +1,86 @@
+"""Turning rows in any container into what skorch can index and a module can multiply."""
+
+from collections.abc import Mapping, Sequence
+from inspect import Parameter, signature
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch.utils.data import default_collate, default_convert
+
+from skactive._data.labels import one_for_each_row, stacked
+from skactive._data.rows import as_frame
+from skactive._typing import Rows
+
+
+def as_input(X: Rows, dtype: torch.dtype) -> Rows:
+    """X as arrays or tensors whose floats have `dtype`. Text and other objects stay as they are."""
+    if isinstance(X, torch.Tensor):
+        return X.detach().to(dtype) if X.is_floating_point() else X
+    if isinstance(X, Mapping):
+        return {key: as_input(value, dtype) for key, value in X.items()}
+    if sparse.issparse(X):
+        return sparse.csr_matrix(X, dtype=_numpy_type(dtype))  # skorch needs its rows to be 2-D
+    if isinstance(X, np.ndarray):
+        return _from_objects(X, dtype) if X.dtype == object else _from_array(X, dtype)
+    if isinstance(X, Sequence):
+        return _from_objects(X, dtype)
+    frame = as_frame(X)
+    return X if frame is None else as_input(frame.to_numpy(), dtype)
+
+
+def as_batch(X: Rows) -> Any:
+    """The result of :func:`as_input` as new tensors, which a module is free to write into."""
+    if isinstance(X, torch.Tensor):
+        return X.clone()
+    if isinstance(X, Mapping):
+        return {key: as_batch(value) for key, value in X.items()}
+    if sparse.issparse(X):
+        return torch.from_numpy(X.toarray())
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biufc":
+        raise TypeError(
+            f"A net needs rows of numbers, all of one shape, but got rows like {X[0]!r:.80}. Put "
+            "an encoder before it in a Pipeline, or give it a dataset or collate_fn for them."
+        )
+    return torch.from_numpy(X.copy())
+
+
+def takes_columns_by_name(module: torch.nn.Module, columns: Sequence[Any]) -> bool:
+    """Whether `forward` is written for skorch's way with frames: an argument for each column."""
+    arguments = signature(module.forward).parameters
+    named = [name for name, one in arguments.items() if one.kind is not Parameter.VAR_KEYWORD]
+    return not named or set(columns) <= set(named)
+
+
+def collate_ragged(rows: Sequence[tuple[Any, Any]]) -> tuple[Any, list[Any]]:
+    """A batch whose targets differ in shape, and so stay a list with an entry for each row."""
+    X, y = zip(*rows, strict=True)
+    return default_collate(list(X)), default_convert(list(y))
+
+
+def _from_array(X: np.ndarray, dtype: torch.dtype) -> Rows:
+    if X.dtype.kind != "f":
+        return np.require(X, requirements=["C", "W", "E"])
+    values = np.require(X, _numpy_type(dtype), ["C", "W", "E"])
+    return torch.from_numpy(values).to(dtype) if dtype == torch.bfloat16 else values
+
+
+def _from_objects(X: Any, dtype: torch.dtype) -> Rows:
+    rows = X.tolist() if isinstance(X, np.ndarray) else list(X)
+    if (values := stacked(rows)) is not None:
+        return _from_array(values, dtype)
+    # skorch would take a list of arrays or texts for several inputs, and not for rows.
+    return one_for_each_row([_from_row(row, dtype) for row in rows])
+
+
+def _from_row(row: Any, dtype: torch.dtype) -> Any:
+    if isinstance(row, Mapping):
+        return {key: _from_row(value, dtype) for key, value in row.items()}
+    values = stacked([row])
+    return row if values is None else _from_array(values, dtype)[0]
+
+
+def _numpy_type(dtype: torch.dtype) -> type:
+    types: dict[torch.dtype, type] = {torch.float64: np.float64, torch.float16: np.float16}
+    return types.get(dtype, np.float32)

@@ -1,0 +1,144 @@
+"""scikit-learn's scorers, extended to any classifier that gives several labels for each row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
+
+from skactive._data import reordered
+from skactive._typing import BoolArray, Rows
+from skactive.adapters._base import aligned
+from skactive.adapters._model import arranged
+from skactive.adapters._pipelines import is_a
+
+Scorer = Callable[..., float]
+
+_TARGET_TYPES = ("multilabel-indicator", "multiclass-multioutput")  # as scikit-learn's errors say
+
+
+def scorer_for(estimator: Any, scoring: Any) -> Scorer:
+    """As `check_scoring`, but for a y of several columns too. A plain function is left as it is."""
+    scorer = check_scoring(estimator, scoring)
+    if is_classifier(estimator) and is_a(scorer, "_Scorer"):
+        return _ClassifierScorer(scorer, scoring)
+    return scorer
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Targets or predictions as a dense array. Tags may come as a sparse matrix."""
+    return values.toarray() if sparse.issparse(values) else np.asarray(values)
+
+
+def has_several_outputs(y: Any) -> bool:
+    return np.ndim(y) == 2 and np.shape(y)[1] > 1
+
+
+def wrong_rows(predicted: Any, y: np.ndarray) -> BoolArray:
+    """Whether any of a row's labels is wrong."""
+    return (as_array(predicted).reshape(y.shape) != y).reshape(len(y), -1).any(axis=1)
+
+
+@dataclass(frozen=True)
+class _ClassifierScorer:
+    scorer: Scorer
+    scoring: Any
+
+    def __call__(self, estimator: Any, X: Rows, y: Any, **params: Any) -> float:
+        if not has_several_outputs(y):
+            return self.scorer(estimator, X, y, **params)
+        y = as_array(y)
+        if self.scoring == "accuracy":  # scikit-learn's takes tags, but no other outputs
+            is_right = ~wrong_rows(estimator.predict(X), y)
+            return float(np.average(is_right, weights=params.get("sample_weight")))
+        try:
+            return self.scorer(_SharedClasses(estimator, y), X, y, **params)
+        except AttributeError as error:
+            if _SharedClasses.__name__ not in str(error):
+                raise
+            raise ValueError(
+                f"{self.scoring!r} needs probabilities or decision values that the model does not "
+                "give. Use a score of its predictions, such as 'f1_macro'."
+            ) from error
+        except ValueError as error:
+            if not any(kind in str(error) for kind in _TARGET_TYPES):
+                raise
+            raise ValueError(
+                f"{self.scoring!r} cannot score these {y.shape[1]} labels for each row. Use "
+                "'accuracy', or a function (estimator, X, y) -> score. Tags of 0 and 1 also take "
+                "an average, such as 'f1_macro'."
+            ) from error
+
+
+class _SharedClasses:
+    """A classifier shown with the same classes in every output.
+
+    A scorer reads the kind of target from `classes_`. It would fail on a forest that has not yet
+    seen one of the tags, and take a one-vs-rest model of two tags for a binary one.
+    """
+
+    def __init__(self, estimator: Any, y: np.ndarray) -> None:
+        self._estimator = estimator
+        own = estimator.classes_ if isinstance(estimator.classes_, list) else []
+        known = np.unique(np.concatenate([y.ravel(), *own]))
+        self.classes_ = [np.array([0, 1]) if set(known) <= {0, 1} else known] * y.shape[1]
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self._estimator, name)
+        if name not in ("predict", "predict_proba"):
+            return attribute
+        return wraps(attribute)(lambda X: self._shared(attribute(X)))
+
+    def _shared(self, values: Any) -> Any:
+        if not isinstance(values, list):
+            return as_array(values)
+        return list(aligned(values, self._estimator.classes_, self.classes_[0]).swapaxes(0, 1))
+
+
+def final_learner(learner: Any) -> Any:
+    """The ActiveLearner that `learner` is, or that its pipeline ends in."""
+    last = _last_step(learner)
+    if not _is_learner(last):
+        raise TypeError(
+            f"Expected an ActiveLearner, or a Pipeline that ends in one, got "
+            f"{type(last).__name__}. Wrap the model: ActiveLearner(model)."
+        )
+    return last
+
+
+def fitted_model(estimator: Any) -> Any:
+    """`estimator`, with the fitted model in the place of any ActiveLearner."""
+    if not _is_learner(_last_step(estimator)):
+        return estimator
+    if not isinstance(estimator, Pipeline):
+        return estimator.estimator_
+    name, last = estimator.steps[-1]
+    return Pipeline([*estimator.steps[:-1], (name, fitted_model(last))])
+
+
+def rows_for(estimator: Any, X: Rows) -> Rows:
+    """X as :func:`fitted_model` of `estimator` expects it."""
+    taught = getattr(estimator, "X_", None) if _is_learner(estimator) else None
+    return arranged(fitted_model(estimator), X, taught)
+
+
+def targets_for(estimator: Any, y: Any) -> Any:
+    """y with its columns in the order in which a learner was taught them."""
+    return reordered(y, getattr(_last_step(estimator), "_output_names", None))
+
+
+def n_labels(learner: Any) -> int:
+    return len(getattr(final_learner(learner), "y_", np.empty(0)))
+
+
+def _last_step(estimator: Any) -> Any:
+    return _last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def _is_learner(estimator: Any) -> bool:
+    return hasattr(type(estimator), "cold_start")  # the learner imports this package

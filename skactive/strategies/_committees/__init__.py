@@ -1,0 +1,1 @@
+"""Strategies that ask a committee, and the ways to draw its members."""

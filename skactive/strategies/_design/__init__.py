@@ -1,0 +1,1 @@
+"""Optimal design: by the model's Fisher information, or by a kernel in its place."""

@@ -1,0 +1,277 @@
+"""Designs which assume only that the labels vary smoothly over the model's features."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skactive._checks import check_count, check_memory, check_number
+from skactive._data import n_rows, take
+from skactive._numerics.distances import Points
+from skactive._numerics.greedy import Objective, sample
+from skactive._numerics.matrices import (
+    blocks,
+    dense,
+    drop_empty_columns,
+    row_cells,
+    stack,
+    with_ones,
+)
+from skactive._query import requirements as _needs
+from skactive._query.context import Context
+from skactive._query.running import check_compatible, needs_fit, weights
+from skactive._query.strategy import Picks
+from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive.adapters import Model
+from skactive.strategies._design.fisher import FisherRows, model_prior
+from skactive.strategies._design.kernels import (
+    KernelRows,
+    Moments,
+    RidgeGap,
+    centred,
+    column_variances,
+    covariance,
+    is_lopsided,
+    with_variance,
+)
+from skactive.strategies._design.woodbury import DualDesign
+from skactive.strategies._submodular import GreedyBatch
+
+_ROUND = 300  # picks from one sample of candidates
+_WEAK = 0.01  # the least penalty on a weight, for a feature of unit variance
+
+
+class _SmoothDesign(GreedyBatch):
+    """What the two designs share. Neither criterion is submodular, so greedy is plain."""
+
+    optimizer = "plain"
+    noise: float
+    max_rows: int
+
+    def check(self, model: Model) -> None:
+        check_number(self.noise, "noise")
+        check_count(self.max_rows, "max_rows")
+
+    def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
+        score = super().score_rows
+        spans = blocks(len(positions), 1, cells=2 * self.max_rows)
+        return np.concatenate([score(context, positions[span]) for span in spans])
+
+    def _features(self, context: Context, batches: list[Rows], n_picked: int) -> Matrix:
+        """The features of all the rows in `batches`, if there is room for the design."""
+        mapping, n = context._required_feature_map(), sum(map(n_rows, batches))
+        check_memory(
+            n * (4 * row_cells(mapping(take(batches[0], slice(16)))) + 3 * n_picked),
+            job=f"{type(self).__name__} on {n:,} rows",
+            remedy="Use KernelVarianceReduction with a lower max_rows.",
+        )
+        return stack([mapping(rows) for rows in batches])
+
+
+class KernelVarianceReduction(_SmoothDesign):
+    """Pick the rows that would tell a Gaussian process most about the pool.
+
+    The process stands in for the model, so this works with any model and needs no labels. Each
+    pick maximises the mean over pool rows t of `(w_t cov(t, x))^2 / (var(x) + noise)`, given the
+    labelled, pending and picked rows. For the variance of the model itself, use
+    :class:`VarianceReduction`.
+
+    Parameters
+    ----------
+    weights : strategy, optional
+        Take `w` from this strategy's utility, such as `"margin"`. By default it is 1.
+    noise : float, default=0.1
+        The variance of a label's noise. The smaller it is, the more strongly near rows repel.
+    max_rows : int, default=1500
+        The candidates, the rows t and the labelled rows are each a uniform sample of at most this
+        many. A large batch takes a fresh sample for every 300 picks.
+
+    Notes
+    -----
+    Let d be the distance between two rows' features, and D the mean of `d^2` over the pool. The
+    kernel is 1 plus:
+
+    - for a classifier, `exp(-d^2 / D)`. With trees it is the mean of that and the share of trees
+      that put both rows in one leaf, and each feature is scaled by the root of its importance.
+    - for a regressor, `exp(-2 d^2 / D)` plus a linear kernel of mean variance 1. With trees, d
+      scales each feature by the fourth root of its importance.
+
+    Features with a variance above 1 are first standardised if the model is made of trees, or if
+    it is fitted and one feature dwarfs the others.
+
+    References
+    ----------
+    Cohn, Ghahramani and Jordan, "Active learning with statistical models", 1996.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVC
+    >>> from skactive import ActiveLearner
+    >>> from skactive.strategies import KernelVarianceReduction
+    >>> X = [[0], [1], [2], [10], [11], [12], [13], [14]]
+    >>> ActiveLearner(SVC(), KernelVarianceReduction()).query(X, n=2) >= 3
+    array([ True, False])
+    """
+
+    def __init__(self, *, weights: Any = None, noise: float = 0.1, max_rows: int = 1_500) -> None:
+        self.weights = weights
+        self.noise = noise
+        self.max_rows = max_rows
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        if self.weights is not None:
+            check_compatible(self.weights, model)
+
+    def needs_fit(self, model: Model) -> bool:
+        return self.weights is not None and needs_fit(self.weights, model)
+
+    def select(self, context: Context, n: int) -> Picks:
+        rounds: list[Any] = []
+        for start in range(0, n, _ROUND):
+            if rounds:
+                context = context.after(rounds[-1][0])
+            if len(context.offer):
+                rounds.append(super().select(context, min(_ROUND, n - start)))
+        picks, gains = map(np.concatenate, zip(*rounds, strict=True))
+        return picks, gains
+
+    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+        targets = context.sample(self.max_rows)
+        batches = [*map(context.pool.take, (targets, candidates)), *self._chosen(context)]
+        rows, share = self._rows(context, batches)
+        scales = np.full((*rows.shape, 1, 1), np.sqrt(share / self.noise))
+        scales[: len(targets), 0, 0] = (
+            self._weights(context, targets) * (share / len(targets)) ** 0.5
+        )
+        terms, end = FisherRows(rows, scales), len(targets) + len(candidates)
+        kernel = partial(covariance, offset=1 / share)
+        design = DualDesign(kernel, terms[end:], terms[: len(targets)])
+        return design.objective(terms[len(targets) : end])
+
+    def _chosen(self, context: Context) -> list[Rows]:
+        """Up to `max_rows` of the pending and labelled rows, in that order of precedence."""
+        kept: list[Rows] = []
+        for rows in reversed(context._chosen()):
+            if room := self.max_rows - sum(map(n_rows, kept)):
+                kept.append(take(rows, sample(np.arange(n_rows(rows)), room, context.seed + 1)))
+        return kept
+
+    def _weights(self, context: Context, targets: IntArray) -> FloatArray:
+        if self.weights is None:
+            return np.ones(len(targets))
+        w = weights(self.weights, context, targets, type(self).__name__)
+        return w if w.any() else np.ones(len(w))  # with no uncertainty left, just cover
+
+    def _rows(self, context: Context, batches: list[Rows]) -> tuple[KernelRows, float]:
+        """The rows of `batches`, led by the targets, and the factor on their kernel."""
+        model, n_targets = context.model, n_rows(batches[0])
+        Z = self._features(context, batches, max(map(n_rows, batches)))
+        importances = model.head.importances() if model.is_fitted else None
+        if importances is not None and len(importances) != Z.shape[1]:
+            importances = None  # the model read as numbers a column that is declared a category
+        if not model.is_classifier:
+            space = _Space(model, Z, n_targets, importances)
+            return KernelRows(space.points(1, power=0.25), space.points(1)).centred(n_targets), 1
+        near = _Space(model, Z, n_targets, importances).points(0.5, power=0.5)
+        if importances is None:
+            return KernelRows(near), 1
+        leaves = stack([model.head.leaves(model.inputs(rows)) for rows in batches])
+        return KernelRows(near, Points(leaves)), 0.5
+
+
+class RobustDesign(_SmoothDesign):
+    """Pick rows for a linear regressor, knowing that the truth is not quite linear.
+
+    Classical design trusts the model and picks extreme rows, where a wrong model is most wrong.
+    This takes the truth to be a Gaussian process, a linear function plus a rough one, conditioned
+    on the labels so far. Each pick most lowers the expected squared gap, over the pool, between
+    the model's ridge fit and the best linear fit. It needs no labels.
+
+    Time is quadratic in the features and cubic in the labels, so it suits tens of features and
+    hundreds of labels.
+
+    Parameters
+    ----------
+    noise : float, default=0.1
+        The variance of a label's noise, where the linear and the rough part have 1 each.
+    max_rows : int, default=1500
+        The candidates, and the rows over which the gap is taken, are each a uniform sample of at
+        most this many.
+
+    References
+    ----------
+    Box and Draper, "A basis for the selection of a response surface design", 1959.
+
+    Examples
+    --------
+    To fit a line, classical design would ask for the two ends:
+
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> from skactive import ActiveLearner
+    >>> from skactive.strategies import RobustDesign
+    >>> X = np.arange(101.0)[:, None]
+    >>> picks = ActiveLearner(Ridge(), RobustDesign(), random_state=0).query(X, n=4)
+    >>> bool(0 < picks.min() < 50 < picks.max() < 100)
+    True
+    """
+
+    _needs = (_needs.least_squares,)
+
+    def __init__(self, *, noise: float = 0.1, max_rows: int = 1_500) -> None:
+        self.noise = noise
+        self.max_rows = max_rows
+
+    def needs_fit(self, model: Model) -> bool:
+        return model.fisher_needs_fit
+
+    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+        targets, chosen = context.sample(self.max_rows), context._chosen()
+        n, n_chosen = len(targets), sum(map(n_rows, chosen))
+        batches = [context.pool.take(targets), *chosen, context.pool.take(candidates)]
+        (Z,) = drop_empty_columns(self._features(context, batches, n_chosen))
+        check_memory(
+            10 * Z.shape[1] * sum(Z.shape),
+            job=f"RobustDesign with {Z.shape[1]:,} features",
+            remedy="Use KernelVarianceReduction.",
+        )
+        Z = dense(Z)
+        space = _Space(context.model, Z, n, None)
+        rows = KernelRows(space.points(0.5), space.points(1))
+        prior, _ = model_prior(context, None)
+        y = np.asarray(context.y_labeled, dtype=float)
+        y = y / np.ptp(y) if len(y) and np.ptp(y) else y[:0]  # equal labels tell no amplitude
+        if prior.has_intercept:
+            Z, y = with_ones(space.Z), y - (y.mean() if len(y) else 0)
+        squares = np.mean(Z[:n] ** 2, axis=0)
+        penalties = _WEAK * np.where(squares > 0, squares, 1)
+        own = penalties[: len(space.variances)]
+        np.maximum(own, prior.precision, out=own)
+        moments = Moments(rows[n:], y, self.noise)
+        return RidgeGap(moments, Z[n:], n_chosen, rows[:n], Z[:n], penalties)
+
+
+class _Space:
+    """Features, measured against their spread over the first `n_targets` rows."""
+
+    def __init__(
+        self, model: Model, Z: Matrix, n_targets: int, importances: FloatArray | None
+    ) -> None:
+        if importances is None:
+            (Z,) = drop_empty_columns(Z)
+            self.importances = np.ones(Z.shape[1])
+        else:
+            Z, row = drop_empty_columns(Z, importances[None])
+            self.importances = dense(row)[0]
+        self.variances = column_variances(Z[:n_targets])
+        self.Z = centred(Z, n_targets)
+        self.scales = np.ones(Z.shape[1])
+        if importances is not None or (model.is_fitted and is_lopsided(self.variances)):
+            # Narrow columns stay narrow, or rare words and categories would swamp the others.
+            self.scales = np.maximum(self.variances, 1) ** -0.5
+
+    def points(self, variance: float, power: float = 0) -> Points:
+        """The rows with this total variance, each feature scaled by a power of its importance."""
+        scales = self.scales * self.importances**power
+        return with_variance(self.Z, scales, self.variances, variance)

@@ -1,0 +1,365 @@
+"""Greedy design by square-root Woodbury updates, in weight space and in function space."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, cho_factor, lapack, solve_triangular
+
+from skactive._numerics.greedy import Objective
+from skactive._numerics.matrices import blocks, dense, gram, outer_sum, psd_root, stack, transposed
+from skactive._typing import FloatArray, IntArray, Kernel, Matrix
+from skactive.strategies._design.fisher import (
+    FisherRows,
+    design_gains,
+    information_root,
+    inverse_root,
+)
+
+# Down-dating subtracts, so it loses digits as M grows: A in proportion, and B with the square. The
+# candidates' blocks are computed afresh before they can be off by this share.
+_TOLERANCE, _MAX_GROWTH = 3e-8, 2e3
+_MAX_PILE = 100  # columns of down-dates that are put off
+
+
+def add_rows(R: FloatArray, rows: FloatArray) -> FloatArray:
+    """The triangular root of `R'R + rows' rows`."""
+    if not len(rows):
+        return R
+    return lapack.dtpqrt(0, min(len(R), 16), R, rows)[0]
+
+
+def inverse_factor(R: FloatArray) -> FloatArray:
+    """T with `T T' = (R'R)^-1`. Solving `R T = I` keeps digits in `z' T` that `trtri` loses."""
+    return solve_triangular(R, np.eye(len(R)), check_finite=False)
+
+
+def precision_root(prior: FloatArray, rows: FisherRows) -> FloatArray:
+    """The triangular R with `R'R = prior + sum of the rows' Fisher matrices`."""
+    return add_rows(np.diag(np.sqrt(np.tile(prior, rows.rank))), information_root(rows))
+
+
+class PrimalDesign:
+    """A posterior precision M, and a criterion `tr(F M^-1)` or `-log det M`.
+
+    Parameters
+    ----------
+    R : (D, D) triangular root of M. M itself, with its squared condition number, is never formed.
+    target : (k, D) root of F, or None for the determinant.
+    """
+
+    def __init__(self, R: FloatArray, target: FloatArray | None) -> None:
+        self.R, self.target = R, target
+
+    def first_gains(self, rows: FisherRows) -> FloatArray:
+        """The gain of each row as the next pick."""
+        return design_gains(*self.forms(rows))
+
+    def objective(self, rows: FisherRows) -> Objective:
+        """The criterion as a set function of `rows`."""
+        return (_Deferred if self.target is None else _Woodbury)(copy(self), rows)
+
+    def forms(self, rows: FisherRows) -> tuple[FloatArray, FloatArray | None]:
+        """`V' M^-1 V` and `V' M^-1 F M^-1 V` for each row."""
+        T = inverse_factor(self.R)
+        B = None if self.target is None else _squares(rows, T @ (self.target @ T).T)
+        return _squares(rows, T), B
+
+    def scorer(self, has_intercept: bool) -> "SingleGains":
+        """:meth:`first_gains` for rows of rank 1, in a form that is quick and small to send."""
+        T = inverse_factor(self.R)
+        if self.target is None:
+            return SingleGains(T, None, has_intercept)
+        _, values, Vt = np.linalg.svd(self.target @ T)
+        spectrum = np.pad(values**2, (0, len(T) - len(values)))
+        return SingleGains(T @ Vt.T, spectrum, has_intercept)
+
+    def solve(self, right: FloatArray) -> FloatArray:
+        """`M^-1 right`."""
+        half = solve_triangular(self.R, right, trans="T", check_finite=False)
+        return solve_triangular(self.R, half, check_finite=False)
+
+
+@dataclass(frozen=True)
+class SingleGains:
+    """A basis in which M is the identity and F is diagonal, so one product gives both forms."""
+
+    basis: FloatArray
+    spectrum: FloatArray | None
+    has_intercept: bool
+
+    def __call__(self, Z: Matrix, weights: FloatArray) -> FloatArray:
+        squares = dense(Z) @ self.basis[: Z.shape[1]]
+        if self.has_intercept:
+            squares += self.basis[-1]
+        np.square(squares, out=squares)
+        A = (squares @ np.ones(len(self.basis)) * weights)[:, None, None]
+        B = None if self.spectrum is None else (squares @ self.spectrum * weights)[:, None, None]
+        return design_gains(A, B)
+
+
+class _Woodbury:
+    """Keeps each candidate's r x r blocks, and down-dates them by `M^-1 <- M^-1 - W W'`."""
+
+    def __init__(self, design: PrimalDesign, rows: FisherRows) -> None:
+        self.design, self.rows = design, FisherRows(self._arranged(rows), rows.S)
+        self._recompute()
+
+    def _arranged(self, rows: FisherRows) -> FloatArray:
+        return _by_column(dense(rows.Z)) if rows.rank == 1 else dense(rows.Z)
+
+    def gains(self, candidates: IntArray) -> FloatArray:
+        return design_gains(self.A, self.B)[candidates]
+
+    def add(self, candidate: int) -> None:
+        V = _factor(self.rows, candidate)
+        self._growth += self._leverage[candidate]
+        if self._growth <= self._limit:
+            W = self.design.solve(V)
+            self._downdate(W @ inverse_root(V.T @ W))
+        self.design.R = add_rows(self.design.R, V.T)
+        if self._growth > self._limit:
+            self._recompute()
+
+    def _recompute(self) -> None:
+        self.A, self.B = self.design.forms(self.rows)
+        self._leverage = np.trace(self.A, axis1=1, axis2=2)
+        R, self._growth = self.design.R, 1.0
+        condition = np.linalg.norm(np.linalg.norm(R, axis=0)[:, None] * inverse_factor(R))
+        room = _TOLERANCE / (np.finfo(float).eps * condition)
+        self._limit = np.clip(room if self.B is None else room**0.5, 2, _MAX_GROWTH)
+
+    def _downdate(self, W: FloatArray) -> None:
+        target, r = self.design.target, self.rows.rank
+        if target is not None:
+            seen = target @ W
+            Y = _by_feature(self.design.solve(target.T @ seen) - W @ (seen.T @ seen) / 2, r)
+        W = _by_feature(W, r)
+        for block in blocks(len(self.rows), r * r, cells=2**15):
+            U = _project(self.rows[block], W)
+            self.A[block] -= gram(U)
+            if self.B is not None:
+                change = outer_sum(U, _project(self.rows[block], Y))
+                self.B[block] -= change + transposed(change)
+
+
+class _Deferred(_Woodbury):
+    """For the determinant and lazy greedy: down-dates pile up, and reach the rows asked about."""
+
+    _pile: FloatArray
+
+    def _arranged(self, rows: FisherRows) -> FloatArray:
+        return dense(rows.Z)
+
+    def gains(self, candidates: IntArray) -> FloatArray:
+        if 8 * len(candidates) > len(self.rows) or self._pile.shape[1] > _MAX_PILE:
+            self.A -= _squares(self.rows, self._pile)
+            self._pile = self._pile[:, :0]
+        if not self._pile.size:
+            return design_gains(self.A[candidates], None)
+        return design_gains(self.A[candidates] - _squares(self.rows[candidates], self._pile), None)
+
+    def _recompute(self) -> None:
+        super()._recompute()
+        self._pile = np.empty((len(self.design.R), 0))
+
+    def _downdate(self, W: FloatArray) -> None:
+        self._pile = np.hstack([self._pile, W])
+
+
+class Narrowed:
+    """A design's criterion on a shortlist that is drawn up afresh every `period` picks.
+
+    `shortlist(gains)` gives the indices to keep. Rows that are off it gain 0 for the time being.
+    """
+
+    def __init__(
+        self,
+        design: PrimalDesign,
+        rows: FisherRows,
+        shortlist: Callable[[FloatArray], IntArray],
+        period: int,
+    ) -> None:
+        self.rows, self.shortlist, self.period = rows, shortlist, period
+        self.picks: list[int] = []
+        self._draw_up(design)
+
+    def gains(self, candidates: IntArray) -> FloatArray:
+        gains = np.zeros(len(self.rows))
+        gains[self._kept] = self._inner.gains(np.arange(len(self._kept)))
+        return gains[candidates]
+
+    def add(self, candidate: int) -> None:
+        self.picks.append(candidate)
+        place = np.flatnonzero(self._kept == candidate)
+        if len(place) and len(self.picks) % self.period:
+            self._inner.add(int(place[0]))
+        else:
+            R = add_rows(self._inner.design.R, _factor(self.rows, candidate).T)
+            self._draw_up(PrimalDesign(R, self._inner.design.target))
+
+    def _draw_up(self, design: PrimalDesign) -> None:
+        gains = design.first_gains(self.rows)
+        gains[self.picks] = 0
+        self._kept = self.shortlist(gains)
+        self._inner = _Woodbury(copy(design), self.rows[self._kept])
+
+
+def _factor(rows: FisherRows, row: int) -> FloatArray:
+    """V for one row, (D, r)."""
+    return np.kron(rows.S[row], dense(rows.Z[[row]]).T)
+
+
+def _by_column(Z: FloatArray) -> FloatArray:
+    """A column-major copy, with which a product with one vector is twice as fast."""
+    copied = np.empty(Z.shape, order="F")
+    for block in blocks(len(Z), Z.shape[1], cells=2**14):
+        copied[block] = Z[block]
+    return copied
+
+
+def _by_feature(W: FloatArray, r: int) -> FloatArray:
+    """Rearrange (r d, k) as (d, r k), so that one product with Z serves all r outputs."""
+    d = len(W) // r
+    return W.reshape(r, d, -1).transpose(1, 0, 2).reshape(d, -1)
+
+
+def _project(rows: FisherRows, W: FloatArray) -> FloatArray:
+    """`V' W` for each row, (n, r, k), from W arranged by feature. V is never formed."""
+    products = (dense(rows.Z) @ W).reshape(len(rows), rows.rank, -1)
+    return rows.S * products if rows.rank == 1 else transposed(rows.S) @ products
+
+
+def _squares(rows: FisherRows, W: FloatArray) -> FloatArray:
+    """`V' W W' V` for each row: a sum of squares, which cannot cancel."""
+    squares = np.zeros_like(rows.S)
+    if W.size:
+        W = _by_feature(W, rows.rank)
+        for block in blocks(len(rows), W.shape[1], cells=max(2**17, 128 * W.shape[1])):
+            squares[block] = gram(_project(rows[block], W))
+    return squares
+
+
+class DualDesign:
+    """A Gaussian prior conditioned on `chosen`, and a criterion.
+
+    Parameters
+    ----------
+    kernel : the prior covariance `z' P^-1 z` between two sets of feature rows.
+    chosen : the rows already observed.
+    target : what the criterion `tr(F M^-1)` weighs. Rows, whose Fisher matrices sum to F; or
+        for `F = I`, kernels that sum to `z' P^-2 z`, apart where their scales differ; or None,
+        for the determinant.
+    """
+
+    def __init__(
+        self, kernel: Kernel, chosen: FisherRows, target: FisherRows | list[Kernel] | None
+    ) -> None:
+        self.kernel, self.chosen, self.target = kernel, chosen, target
+        self._root = _noisy_root(_covariance(kernel, chosen, chosen))
+        if isinstance(target, FisherRows):
+            self._explained_target = self._explained(target)
+
+    def first_gains(self, rows: FisherRows) -> FloatArray:
+        """The gain of each row as the next pick."""
+        parts = (self.objective(rows[block]) for block in blocks(len(rows), rows.rank, cells=1024))
+        return np.concatenate([design_gains(part.A, part.B) for part in parts])
+
+    def objective(self, rows: FisherRows) -> "_DualObjective":
+        """The criterion as a set function of `rows`."""
+        explained = self._explained(rows)
+        return _DualObjective(self.kernel, rows, explained, self._cross(rows, explained))
+
+    def _explained(self, rows: FisherRows) -> FloatArray:
+        """G, such that observing the chosen rows lowers the covariance of `rows` by `G'G`."""
+        return self._whiten(_covariance(self.kernel, self.chosen, rows))
+
+    def _whiten(self, values: FloatArray) -> FloatArray:
+        if not len(values):
+            return values
+        return solve_triangular(self._root, values, lower=True, check_finite=False)
+
+    def _cross(self, rows: FisherRows, explained: FloatArray) -> FloatArray | None:
+        """C, one row for each quantity of `rows`, with `C C' = V' M^-1 F M^-1 V`."""
+        if self.target is None:
+            return None
+        if isinstance(self.target, FisherRows):
+            prior = _covariance(self.kernel, rows, self.target)
+            prior -= explained.T @ self._explained_target
+            return prior
+        # The weights matter only within the span of these rows, so a basis of it stands for them.
+        both = FisherRows(stack([self.chosen.Z, rows.Z]), np.concatenate([self.chosen.S, rows.S]))
+        prior = np.vstack([psd_root(_covariance(part, both, both)) for part in self.target]).T
+        return prior[len(explained) :] - explained.T @ self._whiten(prior[: len(explained)])
+
+
+class _DualObjective:
+    def __init__(
+        self, kernel: Kernel, rows: FisherRows, explained: FloatArray, cross: FloatArray | None
+    ) -> None:
+        self.kernel, self.rows = kernel, rows
+        self.cross = None if cross is None else np.ascontiguousarray(cross)
+        self._explained, self._size = explained, len(explained)
+        variances = _diagonal(kernel, rows.Z)[:, None, None]
+        self.A = variances * gram(transposed(rows.S)) - self._own_blocks(explained.T)
+
+    @property
+    def B(self) -> FloatArray | None:
+        return None if self.cross is None else self._own_blocks(self.cross)
+
+    def gains(self, candidates: IntArray) -> FloatArray:
+        return design_gains(self.A, self.B)[candidates]
+
+    def add(self, candidate: int) -> None:
+        r = self.rows.rank
+        own = slice(candidate * r, (candidate + 1) * r)
+        explained = self._explained[: self._size]
+        column = _covariance(self.kernel, self.rows, self.rows[candidate : candidate + 1])
+        column -= explained.T @ explained[:, own]
+        scale = inverse_root(column[own])
+        W = column @ scale
+        self.A -= self._own_blocks(W)
+        if self.cross is not None and self.cross.size:
+            seen = scale @ self.cross[own]
+            # In place: cross -= W seen
+            self.cross = blas.dgemm(-1, seen.T, W.T, 1, self.cross.T, overwrite_c=True).T
+        self._remember(W.T)
+
+    def _own_blocks(self, factor: FloatArray) -> FloatArray:
+        """The r x r diagonal blocks of `factor factor'`."""
+        return gram(factor.reshape(len(self.rows), self.rows.rank, factor.shape[1]))
+
+    def _remember(self, new: FloatArray) -> None:
+        end = self._size + len(new)
+        if end > len(self._explained):
+            room = np.empty((max(32 * len(new), end // 4), new.shape[1]))
+            self._explained = np.vstack([self._explained[: self._size], room])
+        self._explained[self._size : end] = new
+        self._size = end
+
+
+def _covariance(kernel: Kernel, left: FisherRows, right: FisherRows) -> FloatArray:
+    """The prior covariance of the rows' quantities, (len(left) r, len(right) r)."""
+    r = left.rank
+    if not len(left) or not len(right):
+        return np.empty((len(left) * r, len(right) * r))
+    K = kernel(left.Z, right.Z)
+    if r == 1:
+        K *= left.S[:, 0]
+        K *= right.S[:, 0].T
+        return K
+    couplings = transposed(left.S).reshape(-1, r) @ transposed(right.S).reshape(-1, r).T
+    couplings.reshape(len(left), r, len(right), r)[:] *= K[:, None, :, None]
+    return couplings
+
+
+def _diagonal(kernel: Kernel, Z: Matrix) -> FloatArray:
+    spans = blocks(Z.shape[0], 1, cells=128)
+    return np.concatenate([np.diagonal(kernel(Z[span], Z[span])) for span in spans])
+
+
+def _noisy_root(K: FloatArray) -> FloatArray:
+    """The lower Cholesky factor of `I + K`, with room for the rounding errors in K."""
+    noise = 1 + np.finfo(float).eps * np.trace(K)
+    return cho_factor(K + noise * np.eye(len(K)), lower=True)[0] if len(K) else K

@@ -1,0 +1,1 @@
+"""Strategies that go by the distances between rows."""

@@ -1,0 +1,382 @@
+"""Batches that cover the pool: facility location, herding and the log-determinant."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skactive._checks import check_memory, check_number
+from skactive._numerics.distances import (
+    Points,
+    Reference,
+    as_points,
+    largest_squared_distance,
+    typical_squared_distance,
+)
+from skactive._numerics.greedy import Objective
+from skactive._numerics.matrices import blocks, squared_norms, stack, widened
+from skactive._query.context import Context
+from skactive._query.running import check_compatible, needs_fit, weights
+from skactive._query.selection import maximize
+from skactive._query.stages import check_exact, distance_scorer, gather, is_exact
+from skactive._query.strategy import Picks
+from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive.adapters import FeatureMap, Model
+from skactive.strategies._design.fisher import FisherRows
+from skactive.strategies._design.woodbury import DualDesign
+from skactive.strategies._submodular import GreedyBatch
+from skactive.strategies._uncertainty import or_uncertainty
+
+_BANDWIDTH_SHARE = 0.5  # of the median distance
+
+_Covered = tuple[Matrix, FloatArray]  # features, and the weight of each row
+
+
+def squared_bandwidth(bandwidth: float | None, points: Points) -> float:
+    if bandwidth is not None:
+        return bandwidth**2
+    return _BANDWIDTH_SHARE**2 * typical_squared_distance(points)
+
+
+class FacilityLocation(GreedyBatch):
+    """Pick rows such that every pool row has a similar one among the labelled and the picked.
+
+    Maximises `sum_u w_u max_q sim(u, q)`, where `sim` is the pool's largest squared distance
+    minus the squared distance. That is greedy k-medoids. It is submodular, and needs no labels.
+
+    Parameters
+    ----------
+    weights : strategy, optional
+        Weight each covered row u by this strategy's utility, such as `"margin"`.
+    optimizer : {"lazy", "plain", "stochastic"}, default="lazy"
+        See :class:`SubmodularGreedy`.
+    max_rows : int or None, default=10000
+        Time is quadratic, so above this size the covered rows are a uniform sample, and the
+        candidates are a shortlist: see :doc:`/guide/scale`. None uses all.
+    exact : "auto" or bool, default="auto"
+        True uses all the rows, whatever `max_rows` is.
+
+    References
+    ----------
+    Wei, Iyer and Bilmes, "Submodularity in data subset selection and active learning", 2015.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from skactive import ActiveLearner
+    >>> X = [[0], [1], [2], [10], [11], [12], [13], [14]]
+    >>> ActiveLearner(Ridge(), "facility_location").query(X, n=2)
+    array([3, 1])
+    """
+
+    def __init__(
+        self,
+        *,
+        weights: Any = None,
+        optimizer: str = "lazy",
+        max_rows: int | None = 10_000,
+        exact: bool | str = "auto",
+    ) -> None:
+        self.weights = weights
+        self.optimizer = optimizer
+        self.max_rows = max_rows
+        self.exact = exact
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        check_exact(self.exact)
+        if (utility := self._utility(model)) is not None:
+            check_compatible(utility, model)
+
+    def needs_fit(self, model: Model) -> bool:
+        return (utility := self._utility(model)) is not None and needs_fit(utility, model)
+
+    def _utility(self, model: Model) -> Any:
+        return self.weights
+
+    def _coverage(self, offered: Points, rows: Points, chosen: Points, w: FloatArray) -> Objective:
+        return EuclideanCoverage(offered, rows, chosen, w)
+
+    @property
+    def _limit(self) -> int | None:
+        return None if is_exact(self.exact) else self.max_rows
+
+    def select(self, context: Context, n: int) -> Picks:
+        limit = self._limit and max(self._limit, 2 * n)
+        if limit and len(context.offer) > limit:
+            candidates, covered = self._first_stage(context, limit, n)
+        else:
+            candidates, covered = context.candidates(), self._covered(context)
+        objective = partial(self._objective, context, candidates, covered)
+        return maximize(objective, candidates, context, n, optimizer=self.optimizer)
+
+    def _first_stage(self, context: Context, size: int, n: int) -> tuple[IntArray, _Covered]:
+        """Candidates and covered rows, found with the help of a draft batch from a sample.
+
+        The best picks lie near the middles of the draft's clusters, or far from all of them.
+        """
+        sample, covered = context.offer.sample(size // 2, context.seed + 1), self._covered(context)
+        objective = partial(self._objective, context, sample, covered)
+        draft = maximize(objective, sample, context, n, optimizer="stochastic")[0]
+        middles, slack = cluster_means(*covered, context.features(draft), context.chosen_features())
+        score = partial(_centrality, context._required_feature_map(), middles, slack)
+        central = gather(context, score, max(size // 4, n), max(size // 4, n))
+        later = replace(context.after(draft), offer=context.offer)
+        far = gather(later, distance_scorer(later, covered[0], size), max(size // 10, 1), 0)
+        # A fresh sample, since the draft has been fitted to the first.
+        positions = np.union1d(far.best, later.sample(size))
+        covered = self._covered(context, positions, far.weights(positions, len(context.pool)))
+        return np.unique(np.concatenate([draft, central.positions, far.best])), covered
+
+    def _covered(
+        self, context: Context, positions: IntArray | None = None, counts: FloatArray | None = None
+    ) -> _Covered:
+        """The rows at `positions`, which each stand for `counts` rows; by default a sample."""
+        positions = context.sample(self._limit) if positions is None else positions
+        w = (
+            np.full(len(positions), len(context.pool) / len(positions))
+            if counts is None
+            else counts
+        )
+        if (utility := self._utility(context.model)) is not None:
+            weighted = w * weights(utility, context, positions, type(self).__name__)
+            w = weighted if weighted.any() else w  # with no uncertainty left, just cover
+        return context.features(positions), w
+
+    def _objective(
+        self, context: Context, candidates: IntArray, covered: _Covered | None = None
+    ) -> Objective:
+        Z, w = covered or self._covered(context)
+        rows, offered, chosen = as_points(
+            Z, context.features(candidates), context.chosen_features()
+        )
+        return self._coverage(offered, rows, chosen, w)
+
+
+class MaxHerding(FacilityLocation):
+    """Facility location with a Gaussian kernel: pick typical rows of the regions not yet covered.
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        The kernel's standard deviation. By default, half the median distance between distinct rows.
+    weights, optimizer
+        As for :class:`FacilityLocation`.
+    max_rows : int or None, default=5000
+        As for :class:`FacilityLocation`.
+    exact : "auto" or bool, default="auto"
+        As for :class:`FacilityLocation`.
+
+    References
+    ----------
+    Bae, Noh and Sutherland, "Generalized coverage for more robust low-budget active learning",
+    2024.
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: float | None = None,
+        weights: Any = None,
+        optimizer: str = "lazy",
+        max_rows: int | None = 5_000,
+        exact: bool | str = "auto",
+    ) -> None:
+        super().__init__(weights=weights, optimizer=optimizer, max_rows=max_rows, exact=exact)
+        self.bandwidth = bandwidth
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        check_number(self.bandwidth, "bandwidth", optional=True)
+
+    def _coverage(self, offered: Points, rows: Points, chosen: Points, w: FloatArray) -> Objective:
+        return GaussianCoverage(offered, rows, chosen, w, squared_bandwidth(self.bandwidth, rows))
+
+
+class UncertaintyHerding(MaxHerding):
+    """MaxHerding in which each covered row counts as much as the model is unsure of it.
+
+    Parameters
+    ----------
+    weights : strategy, optional
+        The uncertainty. By default the first that the model allows of `"margin"`,
+        `"predictive_std"`, `"d_optimal"` and `"committee"`.
+    bandwidth, optimizer, max_rows, exact
+        As for :class:`MaxHerding`.
+
+    References
+    ----------
+    Bae, Oliveira and Sutherland, "Uncertainty herding", 2025.
+    """
+
+    def _utility(self, model: Model) -> Any:
+        return or_uncertainty(self.weights, model)
+
+
+class LogDeterminant(GreedyBatch):
+    """Pick rows that are unlike each other and unlike the labelled ones.
+
+    Maximises `log det(I + K / noise)` for a Gaussian kernel matrix K, which is what the batch
+    would tell a Gaussian process. It is submodular, and needs no labels. For the log-determinant
+    of the model's own Fisher matrix, use :class:`DOptimal`.
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        As for :class:`MaxHerding`.
+    noise : float, default=1.0
+        The smaller it is, the more strongly near rows repel.
+    optimizer : {"lazy", "plain", "stochastic"}, default="lazy"
+        See :class:`SubmodularGreedy`.
+    max_rows : int or None, default=5000
+        Choose within a uniform sample of this many candidates. None uses all.
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: float | None = None,
+        noise: float = 1.0,
+        optimizer: str = "lazy",
+        max_rows: int | None = 5_000,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.noise = noise
+        self.optimizer = optimizer
+        self.max_rows = max_rows
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        check_number(self.bandwidth, "bandwidth", optional=True)
+        check_number(self.noise, "noise")
+
+    def needs_fit(self, model: Model) -> bool:
+        return False
+
+    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+        features = context.features(context.sample(1000)), context.features(candidates)
+        reference, *sets = as_points(*features, context.chosen_features())
+        check_memory(
+            3 * len(sets[1]) * (len(sets[0]) + len(sets[1])),
+            job=f"LogDeterminant for {len(sets[0]):,} rows after {len(sets[1]):,} labels",
+            remedy="Lower max_rows, or use 'max_herding'.",
+        )
+        width = squared_bandwidth(self.bandwidth, reference)
+        rows, chosen = (FisherRows(p.Z, np.full((len(p), 1, 1), self.noise**-0.5)) for p in sets)
+        return DualDesign(partial(_gaussian_kernel, width), chosen, None).objective(rows)
+
+
+def _centrality(features: FeatureMap, middles: Matrix, slack: FloatArray, X: Rows) -> FloatArray:
+    """Higher for a row that is nearer to the middle of some cluster than that cluster's pick is."""
+    points, centres = as_points(widened(features(X)), middles)
+    excess = points.nearest(Points(centres.Z, centres.norms + slack.max() - slack))
+    return 1 / np.maximum(excess, 1e-200)
+
+
+def _gaussian_kernel(width: float, A: Matrix, B: Matrix) -> FloatArray:
+    return gaussian(width, Points(B).squared_distances(Points(A))).T
+
+
+def gaussian(squared_bandwidth: float, squared_distances: FloatArray) -> FloatArray:
+    """The Gaussian kernel, in place."""
+    squared_distances *= -0.5 / squared_bandwidth
+    return np.exp(squared_distances, out=squared_distances)
+
+
+def cluster_means(
+    Z: Matrix, weights: FloatArray, picks: Matrix, chosen: Matrix
+) -> tuple[Matrix, FloatArray]:
+    """The mean of the rows nearest each pick, and its squared distance from that pick."""
+    rows, centres = as_points(Z, stack([picks, chosen]))
+    n, k = len(rows), picks.shape[0]
+    # Each pick joins its own cluster with next to no weight, so that none is empty.
+    cluster = np.concatenate([rows.assign(centres)[0], np.arange(k)])
+    mass = np.concatenate([weights, np.full(k, 1e-9 * weights.max())])
+    shares = mass / np.bincount(cluster, mass).clip(1e-300)[cluster]
+    members = sparse.csr_array((shares, (cluster, np.arange(n + k))))[:k]
+    means = members @ stack([Z, picks])
+    return means, squared_norms(means - picks)
+
+
+class Coverage(ABC):
+    """Facility location: `sum_u w_u max_q similarity(u, q)`. No n x n array is held."""
+
+    def __init__(
+        self, candidates: Points, covered: Points, chosen: Points, weights: FloatArray
+    ) -> None:
+        self.candidates, self.covered, self.weights = candidates, Reference(covered), weights
+        self.nearest = np.full(len(covered), np.inf)  # squared, to the chosen rows
+        self._cover(covered.nearest(chosen))
+
+    def gains(self, candidates: IntArray) -> FloatArray:
+        spans = blocks(len(candidates), len(self.weights), cells=2**19)
+        return np.concatenate([self._gains(self.candidates[candidates[span]]) for span in spans])
+
+    def add(self, candidate: int) -> None:
+        self._cover(self.covered.distances(self.candidates[[candidate]])[0])
+
+    def _cover(self, squared: FloatArray) -> None:
+        # The allowance for rounding makes a copy of a chosen row gain exactly 0.
+        allowed = squared * (1 - 1e-13) - 1e-13 * self.covered.points.norms
+        np.minimum(self.nearest, allowed, out=self.nearest)
+
+    @abstractmethod
+    def _gains(self, rows: Points) -> FloatArray: ...
+
+
+class EuclideanCoverage(Coverage):
+    """Similarity is the largest squared distance among the covered rows, minus the pair's."""
+
+    def __init__(
+        self, candidates: Points, covered: Points, chosen: Points, weights: FloatArray
+    ) -> None:
+        super().__init__(candidates, covered, chosen, weights)
+        np.minimum(self.nearest, largest_squared_distance(covered), out=self.nearest)
+        self._scale = max(candidates.norms.max(), covered.norms.max()) or 1.0
+        self._rough = Reference(covered, np.float32, self._scale)
+
+    def upper_bounds(self, candidates: IntArray) -> FloatArray:
+        """The gains in float32, which is twice as fast, plus the most that rounding can take."""
+        largest = self.weights.max()
+        weights = np.maximum(self.weights / largest, 1e-20).astype(np.float32)
+        rounding = np.finfo(np.float32).eps * (self.candidates.Z.shape[1] + 4)
+        bounds = np.empty(len(candidates))
+        for span in blocks(len(candidates), len(weights), cells=2**20):
+            rows = self.candidates[candidates[span]]
+            slack = rounding * (rows.norms.max() + self.covered.points.norms + abs(self.nearest))
+            changes = self._rough.distances(rows, minus=self.nearest + slack)
+            bounds[span] = np.abs(np.minimum(changes, 0, out=changes) @ weights)
+        return bounds * largest * self._scale * (1 + 1e-4)
+
+    def _gains(self, rows: Points) -> FloatArray:
+        changes = self.covered.distances(rows, minus=self.nearest)
+        return np.abs(np.minimum(changes, 0, out=changes) @ self.weights)
+
+
+class GaussianCoverage(Coverage):
+    """Similarity is a Gaussian kernel, of squared bandwidth `width`."""
+
+    def __init__(
+        self, candidates: Points, covered: Points, chosen: Points, weights: FloatArray, width: float
+    ) -> None:
+        self.width = width
+        super().__init__(candidates, covered, chosen, weights)
+
+    def _cover(self, squared: FloatArray) -> None:
+        super()._cover(squared)
+        self.cover = gaussian(self.width, self.nearest.copy())
+
+    def _gains(self, rows: Points) -> FloatArray:
+        squared = self.covered.distances(rows)
+        is_closer = squared < self.nearest
+        if np.count_nonzero(is_closer) > is_closer.size / 5:
+            excess = gaussian(self.width, squared)
+            excess -= self.cover
+            return np.maximum(excess, 0, out=excess) @ self.weights
+        cells = np.flatnonzero(is_closer)  # few once some rows are chosen, and `exp` is dear
+        row, u = np.divmod(cells, len(self.weights))
+        excess = gaussian(self.width, squared.ravel()[cells]) - self.cover[u]
+        return np.bincount(row, np.maximum(excess, 0) * self.weights[u], len(rows)).astype(float)

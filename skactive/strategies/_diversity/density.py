@@ -1,0 +1,154 @@
+"""Information density: prefer uncertain rows that resemble many others."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from skactive._checks import check_count, check_number, check_option
+from skactive._numerics.distances import Points, Reference, as_points
+from skactive._numerics.matrices import blocks
+from skactive._query.context import Context
+from skactive._query.running import check_compatible, needs_fit, weights
+from skactive._query.selection import best_rows
+from skactive._query.strategy import Picks, Strategy
+from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
+from skactive.adapters import Model
+from skactive.strategies._diversity.coverage import gaussian, squared_bandwidth
+from skactive.strategies._uncertainty import or_uncertainty
+
+#: Turns squared distances into similarities, in place.
+Similarity = Callable[[FloatArray], FloatArray]
+
+
+class InformationDensity(Strategy):
+    """Multiply any utility by `(mean similarity to the pool) ** beta`, to avoid outliers.
+
+    Parameters
+    ----------
+    strategy : strategy, optional
+        The utility. By default, the uncertainty that :class:`UncertaintyHerding` would use.
+    beta : float, default=1.0
+        How much density matters. 0 leaves the utility as it is.
+    similarity : {"gaussian", "euclidean", "cosine"}, default="gaussian"
+        A Gaussian kernel of half the median distance, `1 / (1 + distance)`, or `(1 + cosine) / 2`.
+    max_rows : int or None, default=2000
+        Above this size, similarity is averaged over one uniform sample of the pool.
+
+    References
+    ----------
+    Settles and Craven, "An analysis of active learning strategies for sequence labeling", 2008.
+    """
+
+    def __init__(
+        self,
+        strategy: Any = None,
+        *,
+        beta: float = 1.0,
+        similarity: str = "gaussian",
+        max_rows: int | None = 2_000,
+    ) -> None:
+        self.strategy = strategy
+        self.beta = beta
+        self.similarity = similarity
+        self.max_rows = max_rows
+
+    def check(self, model: Model) -> None:
+        check_compatible(or_uncertainty(self.strategy, model), model)
+        check_number(self.beta, "beta", zero=True)
+        check_option(self.similarity, "similarity", ("gaussian", "euclidean", "cosine"))
+        check_count(self.max_rows, "max_rows", optional=True)
+
+    def needs_fit(self, model: Model) -> bool:
+        return needs_fit(or_uncertainty(self.strategy, model), model)
+
+    def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
+        return self._utility(context, positions) * self._density(context, positions) ** self.beta
+
+    def select(self, context: Context, n: int) -> Picks:
+        candidates = context.candidates()
+        utility = self._utility(context, candidates)
+        if self.similarity == "gaussian" and context.costs is None and len(candidates) > 50 * n:
+            kept = self._contenders(context, candidates, utility, n)
+            candidates, utility = candidates[kept], utility[kept]
+        scores = utility * self._density(context, candidates) ** self.beta
+        return best_rows(scores, candidates, context, n)
+
+    def _utility(self, context: Context, positions: IntArray) -> FloatArray:
+        strategy = or_uncertainty(self.strategy, context.model)
+        return weights(strategy, context, positions, "InformationDensity")
+
+    def _contenders(
+        self, context: Context, candidates: IntArray, utility: FloatArray, n: int
+    ) -> BoolArray:
+        """Which could be among the best `n`, by bounds in float32, which is four times as fast."""
+        reference = context.features(context.sample(self.max_rows))
+        width = squared_bandwidth(None, *as_points(reference))
+        bounds = partial(_gaussian_bounds, width, reference)
+        scorer = partial(_of_features, bounds, context._required_feature_map())
+        low, high = utility * context.pool.values(scorer, candidates).T ** self.beta
+        return high >= np.partition(low, -n)[-n]
+
+    def _density(self, context: Context, positions: IntArray) -> FloatArray:
+        reference = context.features(context.sample(self.max_rows))
+        if self.similarity == "cosine":
+            density = partial(_mean_cosine, np.asarray(normalize(reference).mean(axis=0)).ravel())
+        else:
+            (points,) = as_points(reference)
+            similarity: Similarity = _inverse_distance
+            if self.similarity == "gaussian":
+                similarity = partial(gaussian, squared_bandwidth(None, points))
+            if len(points) == len(context.pool) < 2 * len(positions):
+                return _mutual_similarity(similarity, points)[positions]
+            density = partial(_mean_similarity, similarity, reference)
+        scorer = partial(_of_features, density, context._required_feature_map())
+        return context.pool.values(scorer, positions)
+
+
+def _of_features(
+    density: Callable[[Matrix], FloatArray], features: Callable[[Rows], Matrix], X: Rows
+) -> FloatArray:
+    return density(features(X))
+
+
+def _mean_cosine(mean_direction: FloatArray, Z: Matrix) -> FloatArray:
+    return np.maximum(1 + normalize(Z) @ mean_direction, 0) / 2
+
+
+def _mean_similarity(similarity: Similarity, reference: Matrix, Z: Matrix) -> FloatArray:
+    others, rows = as_points(reference, Z)
+    target, shares = Reference(others), np.full(len(others), 1 / len(others))
+    spans = blocks(len(rows), len(others))
+    return np.concatenate([similarity(target.distances(rows[span])) @ shares for span in spans])
+
+
+def _gaussian_bounds(width: float, reference: Matrix, Z: Matrix) -> FloatArray:
+    """A lower and an upper bound on each row's mean Gaussian similarity, (n, 2)."""
+    others, rows = as_points(reference, Z)
+    target = Reference(others, np.float32, unit=2 * width)
+    shares, means = np.full(len(others), 1 / len(others), np.float32), np.empty(len(rows))
+    for span in blocks(len(rows), len(others)):
+        exponents = target.distances(rows[span])
+        np.negative(exponents.clip(0, 60, out=exponents), out=exponents)  # subnormals are slow
+        means[span] = np.exp(exponents, out=exponents) @ shares
+    sizes = (Z.shape[1] + 4) * (rows.norms + others.norms.max()) / width + len(others)
+    factor = np.exp(np.minimum(np.finfo(np.float32).eps * sizes, 100))
+    return np.column_stack([np.maximum(means / factor - np.exp(-59), 0), means * factor])
+
+
+def _mutual_similarity(similarity: Similarity, points: Points) -> FloatArray:
+    """The mean similarity of a set to itself, from one triangle of the pairs."""
+    target, totals, ones = Reference(points), np.zeros(len(points)), np.ones(len(points))
+    for span in blocks(len(points), len(points), cells=2**20):
+        values = similarity(target.distances(points[span], start=span.start))
+        totals[span] += values @ ones[span.start :]
+        totals[span.stop :] += ones[: len(values)] @ values[:, len(values) :]
+    return totals / len(points)
+
+
+def _inverse_distance(squared: FloatArray) -> FloatArray:
+    distances = np.sqrt(np.abs(squared, out=squared), out=squared)
+    distances += 1
+    return np.reciprocal(distances, out=distances)

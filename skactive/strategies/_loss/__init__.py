@@ -1,0 +1,1 @@
+"""Strategies that estimate what a label would do to the model's errors."""

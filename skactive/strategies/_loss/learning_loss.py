@@ -1,0 +1,153 @@
+"""Learning loss: ask about the rows on which the model is predicted to do worst."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import rankdata
+
+from skactive._checks import check_count
+from skactive._query import requirements as _needs
+from skactive._query.context import Context
+from skactive._query.running import utilities
+from skactive._query.selection import best_rows
+from skactive._query.strategy import Picks, Strategy
+from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive.adapters import FeatureMap, Model
+from skactive.strategies._committees.members import fit_members, strata
+from skactive.strategies._committees.posterior import labeled_rows
+
+_N_FOLDS = 5
+
+
+class LearningLoss(Strategy):
+    """Pick the rows whose loss is predicted to be highest.
+
+    It needs only a loss for each row, so it serves any task. The prediction comes from:
+
+    - the loss module of a net from :mod:`skactive.nn`, at no further cost;
+    - for any other skorch net, a copy with such a module, trained once for each query;
+    - for other models, extra trees that learn the rank of each labelled row's out-of-fold loss
+      from its features and the model's outputs. This is an adaptation, not the published method.
+
+    Scores are positive, and only their order means anything. It ignores diversity, which
+    :class:`Shortlist` or :class:`Stochastic` can add. See :doc:`/guide/nets`.
+
+    Parameters
+    ----------
+    oversample : int or None, default=10
+        Choose within a uniform sample of this many times the batch, which keeps the picks from
+        being all alike. None takes the top of the whole pool.
+
+    References
+    ----------
+    Yoo and Kweon, "Learning loss for active learning", 2019.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skactive import ActiveLearner
+    >>> from skactive.strategies import LearningLoss
+    >>> X, y = load_iris(return_X_y=True)
+    >>> learner = ActiveLearner(GaussianNB(), LearningLoss(oversample=None), random_state=0)
+    >>> picks = learner.fit(X[::2], y[::2]).query(X[1::2], n=10)
+    >>> set(y[1::2][picks].tolist())  # the two species that overlap
+    {1, 2}
+    """
+
+    _needs = (_needs.losses,)
+
+    def __init__(self, *, oversample: int | None = 10) -> None:
+        self.oversample = oversample
+
+    def check(self, model: Model) -> None:
+        check_count(self.oversample, "oversample", optional=True)
+
+    def select(self, context: Context, n: int) -> Picks:
+        candidates = context.candidates(self.oversample and self.oversample * n)
+        return best_rows(utilities(self, context, candidates), candidates, context, n)
+
+    def prepare(self, context: Context) -> Callable[[Rows], FloatArray]:
+        return context._cached("learning_loss", partial(_loss_predictor, context))
+
+
+def _loss_predictor(context: Context) -> Callable[[Rows], FloatArray]:
+    model = context.model
+    if model.head.predicts_loss:
+        return partial(_from_loss_module, model, model)
+    if not model.head.has_layers:
+        return _from_folds(context)
+    twin = fit_members(context, [(model.head.with_loss_module(), slice(None))]).members[0]
+    return partial(_from_loss_module, model, twin)
+
+
+def _from_loss_module(model: Model, net: Model, X: Rows) -> FloatArray:
+    # Softplus: a ranking loss leaves the sign open, and utilities are never negative.
+    return np.logaddexp(0, net.head.predicted_losses(model.inputs(X)).astype(float))
+
+
+def _from_folds(context: Context) -> Callable[[Rows], FloatArray]:
+    from sklearn.ensemble import ExtraTreesRegressor  # slow to import
+
+    model, y = context.model, context.y_labeled
+    X, mapping = labeled_rows(context, "Learning the loss"), context._feature_map()
+    outputs = _out_of_fold(context)
+    if model.is_classifier:
+        losses = 1 - outputs[np.arange(len(y)), (y[:, None] == model.classes).argmax(axis=1)]
+    else:
+        losses = np.abs(outputs - y)
+    trees = ExtraTreesRegressor(
+        50, min_samples_leaf=max(1, round(len(y) ** 0.5 / 2)), random_state=context.seed
+    )
+    loss_features = _loss_features(mapping, X, outputs)
+    trees.fit(loss_features, rankdata(losses) / len(y), sample_weight=context.sample_weight)
+    return partial(_from_trees, model, mapping, trees)
+
+
+def _from_trees(model: Model, mapping: FeatureMap | None, trees: Any, X: Rows) -> FloatArray:
+    return trees.predict(_loss_features(mapping, X, model.outputs(X)))
+
+
+def _loss_features(mapping: FeatureMap | None, X: Rows, outputs: FloatArray) -> Matrix:
+    """What a loss is predicted from: the model's outputs, its two highest, and its features."""
+    if outputs.ndim == 1:
+        said = outputs[:, None]
+    else:
+        said = np.hstack([outputs, np.sort(outputs, axis=1)[:, -2:]])
+    if mapping is None:
+        return said
+    if not sparse.issparse(Z := mapping(X)):
+        return np.hstack([said, Z])
+    joined = sparse.hstack([sparse.csr_array(said), Z], format="csr")
+    index = joined.indices.astype(np.int32), joined.indptr.astype(np.int32)  # as trees demand
+    return sparse.csr_array((joined.data, *index), shape=joined.shape)
+
+
+def _out_of_fold(context: Context) -> FloatArray:
+    """Each labelled row's outputs, from a refit of the model's last step that has not seen it."""
+    groups = [context.rng.permutation(group) for group in strata(context)]
+    n = len(context.y_labeled)
+    n_folds, folds = min(_N_FOLDS, n), np.empty(n, dtype=np.intp)
+    folds[np.concatenate(groups)] = np.arange(n) % n_folds
+    plans = [
+        (context.model.head.estimator, _without(groups, folds == fold, context.rng))
+        for fold in range(n_folds)
+    ]
+    return fit_members(context, plans)(context.X_labeled)[folds, np.arange(n)]
+
+
+def _without(groups: list[IntArray], held_out: np.ndarray, rng: np.random.Generator) -> IntArray:
+    """The rows, with others of their class in place of those held out.
+
+    So a refit has as many of each class as the model had, which may be the least it can take. The
+    only row of a class has to stay.
+    """
+    rows = np.arange(len(held_out))
+    for group in groups:
+        out, kept = group[held_out[group]], group[~held_out[group]]
+        if len(kept):
+            rows[out] = rng.choice(kept, len(out), replace=False)
+    return rows
