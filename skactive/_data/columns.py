@@ -65,7 +65,7 @@ class _FrameEncoder:
 
     def __init__(self, frame: Any) -> None:
         self.numeric = [name for name in frame.columns if _is_numeric(frame.get_column(name))]
-        numeric = set(self.numeric)
+        self.columns, numeric = list(frame.columns), set(self.numeric)
         self.categories = {
             name: [value for value, _ in Counter(_texts(frame, name)).most_common(_MAX_CATEGORIES)]
             for name in frame.columns
@@ -81,6 +81,11 @@ class _FrameEncoder:
             for name, values in self.categories.items()
         ]
         return np.hstack([*numbers, *indicators], dtype=float)
+
+    def sources(self) -> list[int]:
+        """The column of the frame that each feature comes from."""
+        names = [*self.numeric, *(name for name, values in self.categories.items() for _ in values)]
+        return list(map(self.columns.index, names))
 
 
 def _is_numeric(column: Any) -> bool:
@@ -154,6 +159,13 @@ class FeatureMap:
             return cls(embed, encode, None)
         known = np.isfinite(Z)
         return cls(embed, encode, Z.sum(0, float, where=known) / np.maximum(known.sum(0), 1))
+
+    def by_feature(self, values: FloatArray | None, width: int) -> FloatArray | None:
+        """A value for each input column as one for each of `width` features, if they correspond."""
+        encode = self.encode
+        if values is None or not isinstance(encode, _FrameEncoder):
+            return values if values is not None and len(values) == width else None
+        return values[encode.sources()] if len(values) == len(encode.columns) else None
 
     def __call__(self, X: Rows) -> Matrix:
         Z = self.encode(self.embed(X))

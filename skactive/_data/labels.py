@@ -14,13 +14,12 @@ from skactive._typing import IntArray
 from skactive.adapters._base import Head, fits_each_apart, takes_several
 
 
-def as_targets(y: Any, n: int, head: Head) -> np.ndarray:
-    """`y` as a new array of `n` rows, in a shape that the model takes. Values are not looked at."""
-    if head.takes_any_targets or not takes_several(head.estimator):
-        return as_column(y, n, structured=head.takes_any_targets)
+
+
+def as_table(y: Any, n: int, min_width: int) -> np.ndarray:
+    """`y` as a new 2-D array of `n` rows if it has `min_width` columns, or else as a column."""
     values = _as_array(without_tensors(y.toarray() if sparse.issparse(y) else y), structured=False)
-    is_wide = values.ndim == 2 and (values.shape[1] > 1 or fits_each_apart(head.estimator))
-    if not is_wide:
+    if values.ndim != 2 or values.shape[1] < min_width:
         return as_column(values.ravel() if values.shape[1:] == (1,) else y, n)
     _check_length(values, n)
     return values

@@ -54,7 +54,7 @@ def may_be_about_rows(error: Exception) -> bool:
     *_, (origin, _) = walk_tb(error.__traceback__)
     package, _, module = origin.f_globals.get("__name__", "").partition(".")
     is_own = package == "skactive" and not module.startswith(
-        ("adapters", "_training.fitting", "_data.columns")
+        ("adapters", "_data.columns")
     )
     return not is_own and not isinstance(error, MemoryError | Warning | RowError)
 

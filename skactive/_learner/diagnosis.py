@@ -5,6 +5,7 @@ rows. Nothing here runs until something has failed.
 """
 
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,7 +31,6 @@ from skactive._data.rejected import (
     with_stand_ins,
 )
 from skactive._query.context import Context
-from skactive._training import fitting
 from skactive._training.data import LabeledData
 from skactive._training.trainer import State
 from skactive._typing import IntArray, Rows
@@ -48,29 +48,41 @@ _MEND_TAUGHT = (
 )
 
 
-@contextmanager
-def rejected_rows_named(estimator: Any, state: State) -> Iterator[None]:
-    """Around a fit: raise a RowError for the rows of `X_` or `X_unlabeled` that made it fail."""
-    try:
-        yield
-    except Exception as error:
-        if may_be_about_rows(error):
-            _raise_for_taught(error, estimator, state)
-        raise
+def trained(trainer: Trainer) -> Trainer:
+    """`trainer.trained()`. A failure names the rows of `X_` or `X_unlabeled` that caused it."""
+    with few_labels_noted(trainer):
+        try:
+            after = trainer.trained()
+        except Exception as error:
+            if may_be_about_rows(error):
+                _raise_for_labeled(error, trainer)
+            raise
+    if after is not trainer:
+        warn_if_constant(Model(after.fitted))
+    return after
 
 
-def _raise_for_taught(error: Exception, estimator: Any, state: State) -> None:
-    taught, fit = state.taught, partial(_trial_fit, estimator, state)
-    unseen = np.arange(0 if state.fitted is None else state.n_learned, len(taught))
+def warn_if_constant(model: Model) -> None:
+    if reason := model.why_constant:
+        warnings.warn(
+            f"{model.name} predicts the same for every row: {reason} Until that changes, "
+            "strategies that need the model spread their picks over the pool instead.",
+            stacklevel=2,
+        )
+
+
+def _raise_for_labeled(error: Exception, trainer: Trainer) -> None:
+    data, fit = trainer.data, partial(_trial_fit, trainer)
     with catch_warnings(action="ignore"):
-        if state.fitted is not None:  # this takes less time than fits do
-            trial = same_failure(trial_of(state.fitted.predict, taught.X), error)
-            raise_for_rejected(trial, len(taught), "X_", _MEND_TAUGHT, unseen)
-        trial = same_failure(trial_of(fit, taught.X), error)
-        raise_for_rejected(trial, len(taught), "X_", _MEND_TAUGHT)
-        if state.unlabeled is not None:
-            trial = same_failure(trial_of(fit, state.unlabeled), error)
-            raise_for_rejected(trial, n_rows(state.unlabeled), "X_unlabeled", MEND_ROWS)
+        if trainer.fitted is not None:  # this takes less time than fits do
+            unseen = np.arange(trainer.n_learned, len(data))
+            trial = same_failure(trial_of(trainer.fitted.predict, data.X), error)
+            raise_for_rejected(trial, len(data), "X_", _MEND_TAUGHT, unseen)
+        trial = same_failure(trial_of(fit, data.X), error)
+        raise_for_rejected(trial, len(data), "X_", _MEND_TAUGHT)
+        if trainer.unlabeled is not None:
+            trial = same_failure(trial_of(fit, trainer.unlabeled), error)
+            raise_for_rejected(trial, n_rows(trainer.unlabeled), "X_unlabeled", MEND_ROWS)
 
 
 @contextmanager
@@ -93,43 +105,39 @@ def taught_from(positions: IntArray, n_before: int = 0, within: str = "X_") -> I
 
 
 @contextmanager
-def few_labels_noted(
-    estimator: Any, state: State, retry: Callable[[State], object] = id
-) -> Iterator[None]:
+def few_labels_noted(trainer: Trainer, retry: Callable[[Trainer], object] = id) -> Iterator[None]:
     """Let any error through, with a note on `min_labels` if more labels would have helped."""
     try:
         yield
     except Exception as error:
-        n = len(state.taught)
+        n = len(trainer.data)
         is_possible = 0 < n < _FEW_LABELS and may_be_about_rows(error)
-        if is_possible and _more_labels_help(error, estimator, state, retry):
+        if is_possible and _more_labels_help(error, trainer, retry):
             error.add_note(
-                f"The model had only {n} labels{_rarest(estimator, state.taught)}, and needs more. "
+                f"The model had only {n} labels{_rarest(trainer)}, and needs more. "
                 "Set min_labels on the ActiveLearner: it then explores and keeps the labels until "
                 "it has that many."
             )
         raise
 
 
-def _more_labels_help(
-    error: Exception, estimator: Any, state: State, retry: Callable[[State], object]
-) -> bool:
+def _more_labels_help(error: Exception, trainer: Trainer, retry: Callable[[Trainer], object]) -> bool:
     """Whether a fit, and then `retry`, succeed once each labelled row is there several times."""
-    n = len(state.taught)
-    repeated = state.taught.take(np.tile(np.arange(n), max(5, _FEW_LABELS // n)))
-    more = State(state.seed, replace(repeated, probabilities=None), unlabeled=state.unlabeled)
+    n = len(trainer.data)
+    repeated = trainer.data.take(np.tile(np.arange(n), max(5, _FEW_LABELS // n)))
+    more = replace(trainer, min_labels=None).restarted(replace(repeated, probabilities=None))
     try:
         with catch_warnings(action="ignore"):
-            retry(more.refitted(estimator, incremental=False))
+            retry(more.trained())
     except Exception:
         # More texts bring more words, which the same texts again do not.
-        has_vocabulary = any(is_a(step, "CountVectorizer") for step in split(estimator)[0])
+        has_vocabulary = any(is_a(step, "CountVectorizer") for step in split(trainer.estimator)[0])
         return has_vocabulary and bool(re.search("n_components.*n_features", str(error)))
     return True
 
 
 def ask_around_rejected(ask: Callable[[Context], T], context: Context) -> T:
-    """`ask(context)`. A row that the model rejects is named, unless it was not on offer."""
+    """`ask(context)`. A row that the model rejects is named, unless it is no candidate."""
     try:
         return ask(context)
     except Exception as error:
@@ -154,29 +162,24 @@ def _raise_for_query(context: Context, error: Exception) -> None:
 
 
 def _without_rejected(context: Context, error: Exception) -> Context | None:
-    """The query with stand-ins for rows that are not on offer, if the model rejects any of those.
+    """The query with stand-ins for rows that are no candidates, if the model rejects any of those.
 
     Strategies may read any row of the pool, as all belong to its distribution. Rows drawn from
-    those on offer keep that distribution, and every position. The excluded rows may be many, so
+    the candidates keep that distribution, and every position. The excluded rows may be many, so
     all are replaced without a search.
     """
     trial, size = _trial(context.model, context.pool.X, error), len(context.pool)
-    if not len(offered := context.candidates()) or not takes_some_row(trial, size, offered):
+    if not len(candidates := context.candidates()) or not takes_some_row(trial, size, candidates):
         return None
     chosen = np.union1d(context.labeled, context.pending)
-    excluded = CandidateSet(size).without(np.concatenate([offered, chosen])).positions()
+    excluded = CandidateSet(size).without(np.concatenate([candidates, chosen])).positions()
     rejected = np.array([*find_rejected(trial, chosen, len(chosen))], dtype=np.intp)
     if not len(rejected) and not find_rejected(trial, excluded, 1):
         return None
     replaced = np.union1d(excluded, rejected)
     stand_ins = context.candidates(min(len(replaced), _STAND_INS))
-    return replace(
-        context,
-        pool=replace(context.pool, X=with_stand_ins(context.pool.X, replaced, stand_ins)),
-        pending=np.setdiff1d(context.pending, rejected),
-        rng=np.random.default_rng(context.seed),
-        _cache={},
-    )
+    X = with_stand_ins(context.pool.X, replaced, stand_ins)
+    return with_pool(context, X, pending=np.setdiff1d(context.pending, rejected))
 
 
 def _trial(model: Model, X: Rows, error: Exception) -> Trial:
@@ -192,16 +195,16 @@ def _check_outputs(model: Model, X: Rows) -> None:
         raise ValueError("The prediction is NaN or infinite.")
 
 
-def _trial_fit(estimator: Any, state: State, X: Rows) -> None:
+def _trial_fit(trainer: Trainer, X: Rows) -> None:
     """Fit on these rows with labels that take turns, so that only the rows can be at fault."""
-    X, taught = enough_to_fit(X), state.taught
-    other = np.argmax([not np.array_equal(label, taught.y[0]) for label in taught.y])
-    y = taught.y[np.resize([0, other], n_rows(X))]
-    fitting.fit(estimator, X, y, taught.shared_params, state.seed)
+    X, data = enough_to_fit(X), trainer.data
+    other = np.argmax([not np.array_equal(label, data.y[0]) for label in data.y])
+    y = data.y[np.resize([0, other], n_rows(X))]
+    Trainer(trainer.estimator, trainer.seed, data=LabeledData(X, y, data.shared_params)).refit()
 
 
-def _rarest(estimator: Any, taught: LabeledData) -> str:
-    if not is_classifier(estimator) or taught.y.ndim != 1:
+def _rarest(trainer: Trainer) -> str:
+    if not is_classifier(trainer.estimator) or trainer.data.y.ndim != 1:
         return ""
-    classes, counts = np.unique(taught.y, return_counts=True)
+    classes, counts = np.unique(trainer.data.y, return_counts=True)
     return f", {counts.min()} of them of class {classes.tolist()[counts.argmin()]!r}"

@@ -29,7 +29,6 @@ from skactive._data.labels import (
     check_same_outputs,
 )
 from skactive._data.rejected import renumbered
-from skactive._learner import diagnosis
 from skactive._learner.predictions import Predictions
 from skactive._learner.settings import check_settings, draw_seed
 from skactive._learner.simulation import simulate
@@ -38,7 +37,6 @@ from skactive._locks import locked
 from skactive._query.arguments import make_context, with_outputs
 from skactive._query.context import Context
 from skactive._query.running import select, utilities
-from skactive._training import fitting
 from skactive._training.data import LabeledData, check_params
 from skactive._training.fitting import check_takes_unlabeled
 from skactive._training.trainer import State, cold_reason
@@ -47,15 +45,13 @@ from skactive.adapters import Model
 from skactive.adapters._model import check_pool, conformed
 from skactive.strategies._random import draw
 
-T = TypeVar("T")
 
-
-class ActiveLearner(Predictions):
+class ActiveLearner(BaseLearner):
     """Wrap a classifier or a regressor, and choose which rows to label next.
 
     Call :meth:`query` to choose rows and :meth:`teach` to hand over their labels. Both work
     before :meth:`fit`, so a project can start with no labels. X goes to the estimator as it is:
-    an array, a sparse matrix, a data frame or a list of texts.
+    an array, a sparse matrix, a data frame, a list of texts or a torch Dataset.
 
     Parameters
     ----------
@@ -92,7 +88,11 @@ class ActiveLearner(Predictions):
     embedding_layer : str, optional
         For a net, the layer between whose outputs strategies measure distances, as named by
         `module.named_modules()`. It serves from the first query, so it suits pretrained weights.
-        By default they use the last hidden layer, and the net's inputs during a cold start.
+        By default they use the last hidden layer, and the net's inputs during a cold start. For
+        forests and boosted trees, `"leaves"` measures distances by the leaves that rows reach.
+    pooling : {"mean", "max", "sum"} or function, default="mean"
+        How the uncertainties of a row's outputs (its labels, pixels or tokens) make one score. A
+        function is called as `pooling(scores, axis=1)` on an array of shape (n, outputs).
     chunk_size : int, optional
         The rows scored at once. By default some thousands, and fewer if they are wide.
     n_jobs : int, optional
@@ -132,7 +132,7 @@ class ActiveLearner(Predictions):
     True
     """
 
-    _state: State
+    pooling: Any = "mean"  # for pickles from before there was such a setting
 
     def __init__(
         self,
@@ -147,6 +147,7 @@ class ActiveLearner(Predictions):
         refit: str = "scratch",
         weighting: str | None = None,
         embedding_layer: str | None = None,
+        pooling: Any = "mean",
         chunk_size: int | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -162,6 +163,7 @@ class ActiveLearner(Predictions):
         self.refit = refit
         self.weighting = weighting
         self.embedding_layer = embedding_layer
+        self.pooling = pooling
         self.chunk_size = chunk_size
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -183,18 +185,19 @@ class ActiveLearner(Predictions):
         **params
             Arguments for the estimator's `fit`, such as `sample_weight`.
         """
-        self._check_settings()
-        rows, blank = self._rows(X, y, params), copy(self)  # or a failure would change self
-        blank._state = self._with_unlabeled(State(self._draw_seed()), X_unlabeled)
+        check_settings(self)
+        rows = as_labeled_data(self.estimator, X, y, params)
+        blank = replace(trainer_of(self).restarted(), seed=draw_seed(self.random_state), unlabeled=None)
+        blank = blank.with_unlabeled(X_unlabeled)
         if self.budget is None and self.stopping is None:
-            state, outcome = self._appended(blank._state, rows), None
+            trainer, outcome = blank.extended(rows), None
         else:
-            outcome, state = simulate(blank, rows), blank._state
-        if reason := self._cold_reason(state):
+            trainer, outcome = simulate(with_trainer(self, blank), rows)
+        if reason := trainer.cold_start:
             remedy = "Use teach, which can start cold" if outcome is None else "Raise the budget"
             raise ValueError(f"The learner cannot be fitted: {reason}. {remedy}.")
-        with diagnosis.taught_from(np.arange(len(rows)) if outcome is None else outcome[0]):
-            self._state = self._current(state)
+        with taught_from(np.arange(len(rows)) if outcome is None else outcome[0]):
+            self._state = trained(trainer)
         for name in ("queried_", "stop_reason_"):
             self.__dict__.pop(name, None)
         if outcome is not None:
@@ -230,12 +233,13 @@ class ActiveLearner(Predictions):
             Arguments for the estimator's `fit`. `sample_weight` and `groups` are stored with
             their rows. Others are used in every later fit, until they are replaced.
         """
-        self._check_settings()
-        rows = self._rows(X, y, params).drawn(probabilities, pool_size, self.weighting)
-        before = self._get_state()
-        state = self._with_unlabeled(self._appended(before, rows), X_unlabeled)
-        with diagnosis.taught_from(np.arange(len(rows)), len(before.taught)):
-            self._state = state if self.refit == "lazy" else self._current(state)
+        check_settings(self)
+        rows = as_labeled_data(self.estimator, X, y, params)
+        before = trainer_of(self)
+        trainer = before.extended(rows.drawn(probabilities, pool_size, self.weighting))
+        trainer = trainer.with_unlabeled(X_unlabeled)
+        with taught_from(np.arange(len(rows)), len(before.data)):
+            self._state = trainer if self.refit == "lazy" else trained(trainer)
         return self
 
     def query(
@@ -287,14 +291,14 @@ class ActiveLearner(Predictions):
             if return_probabilities:
                 (picks, scores), probabilities = draw(self.strategy, context, n)
                 return (picks, scores, probabilities) if return_scores else (picks, probabilities)
-            picks, scores = select(self.strategy, context, n)
+            picks, scores = context.select(self.strategy, n, return_scores=True)
             if return_scores and scores is None:
-                scores = utilities(self.strategy, context, picks)
+                scores = context.scores(self.strategy, picks)
             return (picks, np.asarray(scores)) if return_scores else picks
 
         barred = {"labeled": labeled, "pending": pending, "exclude": exclude}
-        state = self._ready_for(X_pool)
-        return self._ask(pick, state, X_pool, **barred, costs=costs, max_cost=max_cost)
+        trainer = self._trained_for(X_pool)
+        return ask(pick, self, trainer, X_pool, **barred, costs=costs, max_cost=max_cost)
 
     def score_pool(self, X_pool: Rows) -> FloatArray:
         """One utility for each row; higher is more wanted.
@@ -303,7 +307,8 @@ class ActiveLearner(Predictions):
         raises TypeError, and one that needs the model raises NotFittedError during a cold start.
         """
         with renumbered("X_pool", "X_pool"):  # for a remedy other than `exclude`
-            return self._ask(partial(utilities, self.strategy), self._ready_for(X_pool), X_pool)
+            trainer = self._trained_for(X_pool)
+            return ask(lambda context: context.scores(self.strategy), self, trainer, X_pool)
 
     def synthesize(self, bounds: Any, n: int | None = None) -> Rows:
         """Propose new rows to label, with no pool. See :doc:`/guide/synthesis`.
@@ -325,15 +330,15 @@ class ActiveLearner(Predictions):
             A data frame, if the labelled rows are one; before any labels, if `bounds` has names.
         """
         check_count(n, "n", minimum=0, optional=True)
-        self._check_settings()
-        state = self._updated_state()
-        box, n = Box(bounds, state.taught.X), self.batch_size if n is None else n
+        check_settings(self)
+        trainer = self._trained()
+        box, n = Box(bounds, trainer.data.X), self.batch_size if n is None else n
 
-        def propose(state: State) -> Rows:
-            return synthesize(self.strategy, partial(self._context, state), box, n)
+        def propose(trainer: Trainer) -> Rows:
+            return synthesize(self.strategy, partial(query_context, self, trainer), box, n)
 
-        with diagnosis.few_labels_noted(self.estimator, state, propose):
-            return propose(state)
+        with few_labels_noted(trainer, propose):
+            return propose(trainer)
 
     def make_context(self, X_pool: Rows, **arguments: Any) -> Context:
         """The :class:`~skactive.strategies.Context` that a query would give to its strategy.
@@ -341,151 +346,12 @@ class ActiveLearner(Predictions):
         Use it to call a strategy's own methods. `arguments` are those of :meth:`query`, from
         `labeled` to `max_cost`.
         """
-        self._check_settings()
-        return self._context(self._updated_state(), X_pool, **arguments)
-
-    @property
-    def cold_start(self) -> str | None:
-        """Why there is no model yet, such as "it has no labels", or None once there is one."""
-        return self._cold_reason(vars(self).get("_state") or State(seed=0))
-
-    @property
-    def estimator_(self) -> Any:
-        if reason := self.cold_start:
-            raise NotFittedError(
-                f"This ActiveLearner is not fitted yet: {reason}. Use query and teach to give it "
-                "labels, or call fit."
-            )
-        return self._updated_state().fitted
-
-    @property
-    def X_(self) -> Rows:
-        return self._taught().X
-
-    @property
-    def y_(self) -> np.ndarray:
-        return self._taught().y
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self.cold_start is None
-
-    def _check_settings(self) -> None:
         check_settings(self)
+        return query_context(self, self._trained(), X_pool, **arguments)
 
-    @property
-    def _is_structured(self) -> bool:
-        """Whether a row's target may be more than a label or a number, as it may for a net."""
-        return Model(self.estimator, is_fitted=False).head.takes_any_targets
-
-    def _model(self, estimator: Any, *, is_fitted: bool) -> Model:
-        classes = None if self.classes is None else check_classes(self.classes).tolist()
-        layer = self.embedding_layer
-        return Model(estimator, is_fitted=is_fitted, embedding_layer=layer, all_classes=classes)
-
-    def _draw_seed(self) -> int:
-        return draw_seed(self.random_state)
-
-    def _get_state(self) -> State:
-        state = vars(self).get("_state")
-        if state is None:
-            return State(self._draw_seed())
-        return state if self.random_state is None else replace(state, seed=self._draw_seed())
-
-    def _updated_state(self) -> State:
-        """The state with an up-to-date model, after any fit that `refit="lazy"` put off."""
-        state = self._get_state()
-        return self._catch_up() if state.is_stale else state
-
-    @locked
-    def _catch_up(self) -> State:
-        state = self._get_state()
-        current = self._current(state)
-        if current is not state and len(state.taught):
-            self._state = current
-        return current
-
-    def _current(self, state: State) -> State:
-        if not state.is_stale or self._cold_reason(state):
-            return state
-        classes = None if self.classes is None else check_classes(self.classes)
-        incremental = self.refit == "incremental"
-        with (
-            diagnosis.few_labels_noted(self.estimator, state),
-            diagnosis.rejected_rows_named(self.estimator, state),
-        ):
-            return state.refitted(self.estimator, incremental=incremental, classes=classes)
-
-    def _cold_reason(self, state: State) -> str | None:
-        return cold_reason(self.estimator, state.taught.y, self.min_labels)
-
-    def _taught(self) -> LabeledData:
-        if "_state" not in vars(self) or not len(self._state.taught):
-            raise NotFittedError("This ActiveLearner has been taught nothing yet.")
-        return self._state.taught
-
-    def _rows(self, X: Rows, y: Any, params: dict[str, Any]) -> LabeledData:
-        """The arguments of `fit` or `teach`, checked in all but the labels' values."""
-        X = conformed(self.estimator, as_rows(X), "X")
-        check_same_order(y, "y", X)
-        targets = as_targets(y, n_rows(X), Model(self.estimator, is_fitted=False).head)
-        rows = LabeledData(X, targets, check_params(params, X), outputs=column_names(y))
-        fitting.route(self.estimator, rows.params)  # or a bad argument would be stored for good
-        return rows
-
-    def _appended(
-        self, state: State, rows: LabeledData, positions: IntArray | None = None
-    ) -> State:
-        if not len(rows):
-            return state
-        classify, structured = is_classifier(self.estimator), self._is_structured
-        y = check_labels(rows.y, classify=classify, positions=positions, structured=structured)
-        if self.classes is not None:
-            check_known(y, check_classes(self.classes))
-        if len(state.taught) and not structured:
-            check_same_outputs(state.taught.y, y)
-        return replace(state, taught=state.taught.extended(replace(rows, y=y)))
-
-    def _with_unlabeled(self, state: State, X_unlabeled: Rows) -> State:
-        if X_unlabeled is None:
-            return state
-        check_takes_unlabeled(self.estimator)
-        rows = as_rows(X_unlabeled, "X_unlabeled")
-        if len(state.taught):
-            rows = align(rows, state.taught.X, "X_unlabeled")
-        return state.with_unlabeled(concat([rows]))
-
-    def _ready_for(self, X_pool: Rows) -> State:
-        self._check_settings()
-        state = self._updated_state()
-        if isinstance(state.taught.X, dict | None):  # or their shape tells rows from inputs
+    def _trained_for(self, X_pool: Rows) -> Trainer:
+        check_settings(self)
+        trainer = self._trained()
+        if isinstance(trainer.data.X, dict | None):  # or their shape tells rows from inputs
             check_pool(self.estimator, X_pool)
-        return state
-
-    def _ask(self, ask: Callable[[Context], T], state: State, X_pool: Rows, **arguments: Any) -> T:
-        """`ask` the context of a query, and say why if the model fails."""
-        context = self._bare_context(state, X_pool, **arguments)
-
-        def retry(more: State) -> None:
-            ask(self._context(more, context.pool.X).restrict(context.candidates()))
-
-        with diagnosis.few_labels_noted(self.estimator, state, retry):
-            return diagnosis.ask_around_rejected(
-                lambda it: ask(with_outputs(it, self.strategy)), context
-            )
-
-    def _context(self, state: State, X_pool: Rows, **arguments: Any) -> Context:
-        return with_outputs(self._bare_context(state, X_pool, **arguments), self.strategy)
-
-    def _bare_context(self, state: State, X_pool: Rows, **arguments: Any) -> Context:
-        """A context whose model has not been shown a row."""
-        taught = state.taught
-        X_pool = as_pool(X_pool, like=taught.X if len(taught) else None)
-        X_pool = conformed(self.estimator, X_pool, "X_pool")
-        if self._cold_reason(state):
-            model = self._model(fitting.fresh_copy(self.estimator, state.seed), is_fitted=False)
-        else:
-            model = self._model(state.fitted, is_fitted=True)
-        pool = Pool(X_pool, self.chunk_size, self.n_jobs, self.verbose, model.frees_gil)
-        return make_context(
-            model, pool, state.seed, taught.X, taught.y, taught.sample_weight, **arguments
-        )
+        return trainer

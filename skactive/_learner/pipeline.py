@@ -99,6 +99,12 @@ class ActivePipeline(Pipeline):
         if not n_rows(X):
             return steps, X
         check_texts(self, X, "X")
+        if resampling := samplers(self):
+            raise TypeError(
+                f"{type(resampling[0]).__name__} must resample the labelled rows in every fit, and "
+                "an ActivePipeline fits its steps once. Put it inside the learner: "
+                "ActiveLearner(imblearn.pipeline.make_pipeline(sampler, model))."
+            )
         check_same_order(y, "y", X)
         pending = [] if hasattr(learner, "y_") else transformers(self)
         for index, (name, step) in enumerate(steps):

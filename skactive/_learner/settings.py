@@ -1,23 +1,50 @@
-"""Checking the arguments of a learner's constructor, and making its seed."""
+"""A learner's settings: checking them, and running a query under them."""
 
 from copy import deepcopy
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, TypeVar, Any
 
 import numpy as np
 from sklearn.utils import check_random_state, get_tags
 
 from skactive._checks import check_count, check_option
 from skactive._query.running import check_compatible
-from skactive._training import fitting
 from skactive._typing import Seed
 from skactive.strategies._random import check_draws
 
-if TYPE_CHECKING:
-    from skactive._learner.learner import ActiveLearner
 
 
-def check_settings(learner: "ActiveLearner") -> None:
+T = TypeVar("T")
+
+
+def ask(
+    question: Callable[[Context], T], learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any
+) -> T:
+    """Put a question to the context of a query. If the model fails, say on which rows, or why."""
+    context = _unrun_context(learner, trainer, X_pool, **arguments)
+
+    def retry(more: Trainer) -> None:
+        question(query_context(learner, more, context.pool.X).restrict(context.candidates()))
+
+    with few_labels_noted(trainer, retry):
+        return ask_around_rejected(lambda each: question(with_outputs_counted(each)), context)
+
+
+def query_context(learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any) -> Context:
+    return with_outputs_counted(_unrun_context(learner, trainer, X_pool, **arguments))
+
+
+def _unrun_context(learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any) -> Context:
+    """A context whose model has not been shown a row."""
+    X_pool = conformed(trainer.estimator, as_pool(X_pool, like=trainer.data.X), "X_pool")
+    model = trainer.model(embedding_layer=learner.embedding_layer, pooling=learner.pooling)
+    warn_if_constant(model)
+    pool = Pool(X_pool, learner.chunk_size, learner.n_jobs, learner.verbose, model.frees_gil)
+    return make_context(trainer, model, pool, ColdStart(), **arguments)
+
+
+def check_settings(learner: Any) -> None:
     """Raise if an argument is invalid, or does not go with the others."""
     _check_estimator(learner)
     check_count(learner.batch_size, "batch_size")
@@ -28,24 +55,21 @@ def check_settings(learner: "ActiveLearner") -> None:
         raise ValueError(f"n_jobs must be a non-zero integer or None, got {n_jobs!r}.")
     check_option(learner.refit, "refit", ("scratch", "lazy", "incremental"))
     if learner.refit == "incremental":
-        fitting.check_incremental(learner.estimator)
-    check_compatible(learner.strategy, learner._model(learner.estimator, is_fitted=False))
+        check_incremental(learner.estimator)
+    if not callable(learner.pooling):
+        check_option(learner.pooling, "pooling", POOLINGS)
+    classes = None if learner.classes is None else check_classes(learner.classes).tolist()
+    model = Model(learner.estimator, is_fitted=False, embedding_layer=learner.embedding_layer, all_classes=classes)
+    compatible_strategy(learner.strategy, model)
     if learner.stopping is not None:
         check_rule(learner.stopping, "stopping")
     if learner.weighting is not None:
         _check_weighting(learner)
 
 
-def draw_seed(source: Seed) -> int:
-    """An integer seed from `random_state`, which is left as it was."""
-    if isinstance(source, Integral) and 0 <= source < 2**32:
-        return int(source)
-    if isinstance(source, np.random.Generator):
-        return int(deepcopy(source).integers(2**32))
-    return int(check_random_state(deepcopy(source)).randint(2**32, dtype=np.int64))
 
 
-def _check_estimator(learner: "ActiveLearner") -> None:
+def _check_estimator(learner: Any) -> None:
     estimator = learner.estimator
     if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
         raise TypeError(
@@ -53,7 +77,7 @@ def _check_estimator(learner: "ActiveLearner") -> None:
             f"LogisticRegression(), got {estimator!r}."
         )
     tags = get_tags(estimator)
-    if tags.estimator_type not in ("classifier", "regressor") and not learner._is_structured:
+    if tags.estimator_type not in ("classifier", "regressor") and not takes_any_targets(estimator):
         raise TypeError(f"estimator must be a classifier or a regressor, got {estimator!r}.")
     if tags.input_tags.pairwise:
         raise ValueError(
@@ -64,10 +88,10 @@ def _check_estimator(learner: "ActiveLearner") -> None:
         raise ValueError("classes is for classifiers, but this is a regressor. Leave it out.")
 
 
-def _check_weighting(learner: "ActiveLearner") -> None:
+def _check_weighting(learner: Any) -> None:
     check_option(learner.weighting, "weighting", (None, "lure"))
     check_draws(learner.strategy, "weighting='lure'")
-    fitting.route(learner.estimator, {"sample_weight": None})  # raises if it takes no weights
+    route_params(learner.estimator, {"sample_weight": None})  # raises if it takes no weights
     if learner.refit == "incremental":
         raise ValueError(
             "weighting='lure' changes the weights of old rows with each batch, which "

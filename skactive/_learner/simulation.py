@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -21,51 +21,70 @@ from skactive._training.fitting import is_semi_supervised
 from skactive._typing import FloatArray, IntArray
 from skactive.strategies._random import draw
 
-if TYPE_CHECKING:
-    from skactive._learner.learner import ActiveLearner
 
 
-def simulate(learner: "ActiveLearner", rows: LabeledData) -> tuple[IntArray, str]:
-    """Teach a blank learner until it stops. Returns the positions that it picked, and why."""
-    rule = None if learner.stopping is None else clone(learner.stopping, safe=False)
+class Round(NamedTuple):
+    """A simulation after one batch."""
+
+    learner: Any
+    queried: IntArray
+    query_seconds: float
+
+
+def simulate(blank: Any, rows: LabeledData) -> tuple[Trainer, tuple[IntArray, str]]:
+    """Teach a blank learner until it stops. Returns its trainer, its picks, and why it stopped."""
+    rule = None if blank.stopping is None else clone(blank.stopping, safe=False)
     if rule is not None:
-        rule.should_stop(learner, rows.X)  # so that a bad setting raises before any work
-    queried: IntArray = np.empty(0, dtype=np.intp)
-    for queried, _ in rounds(learner, rows):
+        rule.should_stop(blank, rows.X)  # so that a bad setting raises before any work
+    learner, queried = blank, np.empty(0, dtype=np.intp)
+    for learner, queried, _ in rounds(blank, rows):
         if rule is not None and (reason := rule.should_stop(learner, rows.X, labeled=queried)):
-            return queried, reason
-    return queried, budget_spent(len(queried)) if len(queried) == learner.budget else NO_ROWS_LEFT
+            break
+    else:
+        reason = budget_spent(len(queried)) if len(queried) == blank.budget else NO_ROWS_LEFT
+    return trainer_of(learner), (queried, reason)
 
 
-def rounds(learner: "ActiveLearner", rows: LabeledData) -> Iterator[tuple[IntArray, float]]:
-    """Teach a blank learner batch by batch. Yields the picks so far, and the query's seconds."""
-    queried, state = np.empty(0, dtype=np.intp), learner._updated_state()
-    given, rest = state.unlabeled, queried
+def rounds(blank: Any, rows: LabeledData) -> Iterator[Round]:
+    """Teach copies of a blank learner, batch by batch."""
+    queried, trainer = np.empty(0, dtype=np.intp), trained(trainer_of(blank))
+    given, rest = trainer.unlabeled, queried
     n_given = 0 if given is None else n_rows(given)
-    ends = round_ends(min(learner.budget or len(rows), len(rows)), learner.batch_size).tolist()
+    ends = round_ends(min(blank.budget or len(rows), len(rows)), blank.batch_size).tolist()
     spans = list(pairwise([0, *ends]))
-    for spent, end in progress(spans, show=learner.verbose > 0, description="rounds"):
+    for spent, end in progress(spans, show=blank.verbose > 0, description="rounds"):
         started = perf_counter()
-        pick = partial(_pick, learner, end - spent)
         with renumbered("X_pool", "X"):
-            picks, q = learner._ask(pick, state, rows.X, labeled=queried)
+            picks, q = ask(partial(_pick, blank, end - spent), blank, trainer, rows.X, labeled=queried)
         seconds = perf_counter() - started
         batch = rows.take(picks)
         if q is not None:
             batch = replace(batch, probabilities=q, pool_size=len(rows))
-        state, queried = learner._appended(state, batch, picks), np.concatenate([queried, picks])
-        if is_semi_supervised(learner.estimator):
+        trainer, queried = trainer.extended(batch, picks), np.concatenate([queried, picks])
+        if is_semi_supervised(trainer.estimator):
             rest = np.setdiff1d(np.arange(len(rows)), queried)
             others = take(rows.X, rest)
-            state = state.with_unlabeled(others if given is None else concat([given, others]))
+            trainer = trainer.with_unlabeled(others if given is None else concat([given, others]))
         with taught_from(queried), taught_from(rest, n_given, within="X_unlabeled"):
-            learner._state = state = learner._current(state)
-        yield queried, seconds
+            trainer = trained(trainer)
+        yield Round(with_trainer(blank, trainer), queried, seconds)
 
 
-def _pick(learner: "ActiveLearner", n: int, context: Context) -> tuple[IntArray, FloatArray | None]:
+def replay(learner: Any, n_labels: IntArray) -> Iterator[Any]:
+    """Copies of a learner as it was when it had each of `n_labels`."""
+    final = trainer_of(learner)
+    trainer = replace(final.restarted(), unlabeled=None)
+    for n in n_labels:
+        if n == final.n_learned:
+            trainer = final
+        else:
+            trainer = trained(replace(trainer, data=final.data.take(slice(n))))
+        yield with_trainer(learner, trainer)
+
+
+def _pick(learner: Any, n: int, context: Context) -> tuple[IntArray, FloatArray | None]:
     if learner.weighting is None:
-        return select(learner.strategy, context, n)[0], None
+        return context.select(learner.strategy, n), None
     (picks, _), probabilities = draw(learner.strategy, context, n)
     return picks, probabilities
 

@@ -19,7 +19,6 @@ from skactive._learner.learner import ActiveLearner
 from skactive._learner.predictions import Predictions
 from skactive._locks import locked
 from skactive._query.running import must_wait, utilities, weights
-from skactive._training import fitting
 from skactive._training.trainer import State
 from skactive._typing import BoolArray, FloatArray, Rows, Seed
 from skactive.strategies._uncertainty import as_row_wise
@@ -31,7 +30,7 @@ _RESERVE = 3.0  # unspent labels at which rows are asked for at exactly the rate
 _ARREARS, _MAX_CREDIT = 0.06, 30.0  # the most left unspent: of what is due, and in all
 
 
-class StreamLearner(Predictions):
+class StreamLearner(BaseLearner):
     """Decide for each arriving row whether to ask for its label, and hold a label rate.
 
     It starts with no labels. `query` and `teach` are independent, so labels may come late, in any
@@ -114,7 +113,7 @@ class StreamLearner(Predictions):
     def fit(self, X: Rows, y: Any, **params: Any) -> Self:
         """Start afresh from these labelled rows. They do not count against the rate."""
         X = as_rows(X)
-        learner = self._learner(resume=False).fit(X, y, **params)
+        learner = self._as_pool_learner().fit(X, y, **params)
         self._state = self._within_window(learner, n_rows(X))
         for name in ("_allowance", "_awaited"):
             self.__dict__.pop(name, None)
@@ -122,7 +121,7 @@ class StreamLearner(Predictions):
 
     @locked
     def query(self, X: Rows, *, return_probabilities: bool = False) -> Any:
-        """Decide, in order, whether to ask about each row. This spends the stream's allowance.
+        """Decide, in order, whether to ask about each row. This spends the label budget.
 
         Returns
         -------
@@ -130,24 +129,20 @@ class StreamLearner(Predictions):
         probabilities : float array of shape (len(X),)
             The chance that each row had, if `return_probabilities` is true.
         """
-        learner = self._learner()
-        context = learner.make_context(X)
-        allowance = deepcopy(vars(self).get("_allowance")) or Allowance(context.seed)
+        context = self._as_pool_learner().make_context(X)
+        allowance = deepcopy(vars(self).get("_allowance")) or LabelBudget(context.seed)
         # Each arrival gets its own ties and samples, though the labels have not changed.
         context = replace(context, seed=context.seed + allowance.n_seen)
         strategy, by_importance = as_row_wise(self.strategy, context.model), self._is_weighted
-        if must_wait(strategy, context):
+        if context.must_wait(strategy):
             scores = np.full(len(context.pool), np.nan)
         else:
             with rejected_inputs_named(context.estimator.predict, context.pool.X):
-                if by_importance:
-                    scores = weights(strategy, context, None, "Importance sampling")
-                else:
-                    scores = utilities(strategy, context)
+                scores = context.scores(strategy, non_negative=by_importance)
         ask, chances = allowance.decide(scores, self.rate, self.exploration, by_importance)
         if by_importance:
             self._await(_row_keys(context.pool.take(np.flatnonzero(ask))), self.rate / chances[ask])
-        self._allowance, self._state = allowance, learner._get_state()
+        self._allowance, self._state = allowance, context.trainer
         return (ask, chances) if return_probabilities else ask
 
     @locked
@@ -157,37 +152,17 @@ class StreamLearner(Predictions):
         With importance sampling, a row is known by its values, and gets the weight that it had
         when it was asked for. Any other row gets 1.
         """
-        learner, X = self._learner(), as_rows(X)
+        learner, X = self._as_pool_learner(), as_rows(X)
+        check_settings(learner)
         if self._is_weighted:
             keys, awaited = _row_keys(X), vars(self).get("_awaited", {})
             own = params.get("sample_weight")
             given = np.array([awaited.get(key, 1.0) for key in keys])
             params["sample_weight"] = given if own is None else given * np.asarray(own)
         learner.refit = "lazy"  # until the window has been cut
-        learner.teach(X, y, **params).refit = self.refit
+        learner.teach(X, y, **params)
         self._state = self._within_window(learner, n_rows(X))
         return self
-
-    @property
-    def cold_start(self) -> str | None:
-        """Why there is no model yet, or None once there is one."""
-        return self._learner().cold_start
-
-    @property
-    @locked
-    def estimator_(self) -> Any:
-        if reason := self.cold_start:
-            raise NotFittedError(f"This StreamLearner is not fitted yet: {reason}. Teach it first.")
-        self._state = self._learner()._updated_state()
-        return self._state.fitted
-
-    @property
-    def X_(self) -> Rows:
-        return self._learner().X_
-
-    @property
-    def y_(self) -> np.ndarray:
-        return self._learner().y_
 
     @property
     def n_seen_(self) -> int:
@@ -197,22 +172,16 @@ class StreamLearner(Predictions):
     def n_asked_(self) -> int:
         return self._allowance.n_asked
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return self.cold_start is None
-
     @property
     def _is_weighted(self) -> bool:
         return self.sampling == "importance"
 
-    def _learner(self, *, resume: bool = True) -> ActiveLearner:
+    def _as_pool_learner(self) -> ActiveLearner:
         """A learner with the stream's labels and model. Changing it leaves the stream alone."""
         self._check_settings()
-        shared = ("classes", "min_labels", "refit", "random_state")
-        settings = {name: getattr(self, name) for name in shared}
-        learner = ActiveLearner(self.estimator, self.strategy, **settings)
-        if resume and "_state" in vars(self):
-            learner._state = self._state
-        return learner
+        settings = {name: getattr(self, name) for name in ("classes", "min_labels", "random_state")}
+        learner = ActiveLearner(self.estimator, self.strategy, refit=self.refit, **settings)
+        return with_trainer(learner, trainer_of(self))
 
     def _check_settings(self) -> None:
         check_number(self.rate, "rate")
@@ -225,20 +194,20 @@ class StreamLearner(Predictions):
         check_option(self.sampling, "sampling", ("threshold", "importance"))
         check_count(self.window, "window", minimum=max(2, self.min_labels or 0), optional=True)
         if self._is_weighted:
-            fitting.route(self.estimator, {"sample_weight": None})
+            route_params(self.estimator, {"sample_weight": None})
 
-    def _within_window(self, learner: ActiveLearner, n_new: int) -> State:
-        state = learner._get_state()
-        y = state.taught.y
+    def _within_window(self, learner: ActiveLearner, n_new: int) -> Trainer:
+        trainer = replace(trainer_of(learner), incremental=self.refit == "incremental")
+        y = trainer.data.y
         if self.window is not None and len(y) > self.window:
             kept = np.arange(len(y) - self.window, len(y))
             others = np.flatnonzero((y != y[-1]).reshape(len(y), -1).any(axis=1))
             if is_classifier(self.estimator) and len(others):
                 kept[0] = min(kept[0], others[-1])  # a run of one class must not end the model
-            state = State(state.seed, state.taught.take(kept))
-        n_before = max(len(state.taught) - n_new, 0)
-        with taught_from(np.arange(n_new)[n_before - len(state.taught) :], n_before):
-            return state if self.refit == "lazy" else learner._current(state)
+            trainer = trainer.restarted(trainer.data.take(kept))
+        n_before = max(len(trainer.data) - n_new, 0)
+        with taught_from(np.arange(n_new)[n_before - len(trainer.data) :], n_before):
+            return trainer if self.refit == "lazy" else trained(trainer)
 
     def _await(self, keys: list[str], row_weights: np.ndarray) -> None:
         awaited = self.__dict__.setdefault("_awaited", OrderedDict())
@@ -265,7 +234,7 @@ def _values(row: Rows) -> Any:
     return np.asarray(row, dtype=object).ravel().tolist()
 
 
-class Allowance:
+class LabelBudget:
     """Each row adds `rate` to a credit, and each label asked for takes 1 from it.
 
     The share of rows asked for rises with the credit. That keeps the rate whatever the scores do.

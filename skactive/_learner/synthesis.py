@@ -95,7 +95,7 @@ def synthesize(strategy: Any, make_context: ContextMaker, box: Box, n: int) -> R
     strategy = as_row_wise(strategy, context.model)
     rng = context.rng
     base = qmc.Sobol(len(box), seed=rng).random(_BASE_POINTS * 2 ** (n // _BASE_POINTS))
-    if must_wait(strategy, context):
+    if context.must_wait(strategy):
         known = box.points(context.X_labeled) if len(context.y_labeled) else base[:0]
         return box.rows(_spread(base, known, n))
     search = _Search(strategy, make_context, box, base, n)
@@ -133,7 +133,7 @@ class _Search:
         points = np.vstack([self.base, cloud, self.picks])
         pending = np.arange(len(points) - len(self.picks), len(points))
         context = self.make_context(self.box.rows(points), pending=pending)
-        return utilities(self.strategy, context, positions)
+        return context.scores(self.strategy, positions)
 
     def _worth(self, values: FloatArray, points: FloatArray, repel: bool) -> FloatArray:
         if not repel:

@@ -63,7 +63,7 @@ class Objective(Protocol):
 class Batch:
     """The picks so far among some candidates, and which of the others can still be afforded.
 
-    `positions` gives each candidate's place in the pool, for the tie keys.
+    `positions` gives each candidate's place in the pool, for its tie key and its price in `costs`.
     """
 
     def __init__(
@@ -74,7 +74,8 @@ class Batch:
         costs: FloatArray | None = None,
         max_cost: float | None = None,
     ) -> None:
-        self.positions, self.n, self.seed, self.costs = positions, n, seed, costs
+        self.positions, self.n, self.seed = positions, n, seed
+        self.costs = costs = None if costs is None else costs[positions]
         self.max_cost = math.inf if max_cost is None else max_cost
         self.picks: list[int] = []
         self.gains: list[float] = []
@@ -89,7 +90,7 @@ class Batch:
         self.gains.append(gain)
         self.open[candidate] = False
         if self.costs is not None:
-            self.open &= fits(self.costs + math.fsum(self.costs[self.picks]), self.max_cost)
+            self.open &= within_cost(self.costs + math.fsum(self.costs[self.picks]), self.max_cost)
 
     def best(self, values: FloatArray, candidates: IntArray | None = None) -> int:
         """The index of the highest of `values`, which belong to `candidates` or to everyone."""
@@ -100,7 +101,7 @@ class Batch:
         return int(tied[random_keys(self.seed, positions).argmin()])
 
 
-def fits(spent: FloatArray | float, max_cost: float) -> np.ndarray:
+def within_cost(spent: FloatArray | float, max_cost: float) -> np.ndarray:
     """Whether `spent` is within `max_cost`, so that three costs of 0.1 fit in 0.3."""
     return np.asarray(spent <= max_cost * (1 + 2 * np.finfo(float).eps))
 

@@ -1,33 +1,16 @@
-"""Checking the arguments of a query, and making its context."""
+"""From the arguments of a query to its context."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from skactive._checks import check_number
-from skactive._data import (
-    CandidateSet,
-    Pool,
-    as_pool,
-    check_positions,
-    check_same_order,
-    n_rows,
-    take,
-)
-from skactive._numerics.greedy import fits
-from skactive._query.context import Context
-from skactive._query.running import check_compatible
-from skactive._typing import FloatArray, Rows
-from skactive.adapters import Model
-
 
 def make_context(
+    trainer: Trainer,
     model: Model,
     pool: Pool,
-    seed: int,
-    X_labeled: Rows,
-    y_labeled: np.ndarray,
-    sample_weight: FloatArray | None = None,
+    cold_start_strategy: Any,
     *,
     labeled: Any = None,
     pending: Any = None,
@@ -36,41 +19,47 @@ def make_context(
     max_cost: float | None = None,
 ) -> Context:
     """The context of a query. Its random stream moves on with the number of labels alone."""
-    size = len(pool)
+    size, data = len(pool), trainer.data
     labeled = check_positions(labeled, "labeled", pool.X)
     pending = check_positions(pending, "pending", pool.X)
     check_same_order(costs, "costs", pool.X)
     costs, max_cost = check_costs(costs, max_cost, size)
     barred = [labeled, pending, check_positions(exclude, "exclude", pool.X)]
     if costs is not None and max_cost is not None:
-        barred.append(np.flatnonzero(~fits(costs, max_cost)))
-    rng = np.random.default_rng([seed, len(y_labeled)])
+        barred.append(np.flatnonzero(~within_cost(costs, max_cost)))
+    rng = np.random.default_rng([trainer.seed, len(data)])
     return Context(
         model=model,
-        X_labeled=X_labeled,
-        y_labeled=y_labeled,
-        sample_weight=sample_weight,
+        trainer=trainer,
+        X_labeled=data.X,
+        y_labeled=data.y,
+        sample_weight=data.sample_weight,
         pool=pool,
-        offer=CandidateSet(size).without(np.concatenate(barred)),
+        candidate_set=CandidateSet(size).without(np.concatenate(barred)),
         labeled=labeled,
         pending=np.setdiff1d(pending, labeled) if len(pending) else pending,
         costs=costs,
         max_cost=max_cost,
         seed=int(rng.integers(2**32)),
         rng=rng,
+        _cold_start_strategy=cold_start_strategy,
     )
 
 
-def with_outputs(context: Context, strategy: Any) -> Context:
-    """The context, once its model knows if a row has several outputs, and the strategy agrees."""
-    model, pool = context.model, context.pool
+def with_outputs_counted(context: Context) -> Context:
+    """The context, once its model knows if a row has several outputs. That may take a prediction."""
+    model = context.model
     if len(context.y_labeled):
         model.is_multi_output = context.y_labeled.ndim == 2
-    elif model.is_fitted and len(pool):
-        model.is_multi_output = model.head.is_multi_output(model.inputs(take(pool.X, slice(1))))
-    if model.is_multi_output:
-        check_compatible(strategy, model)
+    elif model.is_fitted and len(context.pool):
+        model.is_multi_output = model.predicts_several(context.pool.X)
     return context
+
+
+def with_pool(context: Context, X: Rows, pending: IntArray) -> Context:
+    """The same query from its start, on a pool of the same length."""
+    rng, pool = np.random.default_rng(context.seed), replace(context.pool, X=X)
+    return replace(context, pool=pool, pending=pending, rng=rng, _cache={})
 
 
 def target_rows(X_target: Rows, context: Context) -> Rows:
@@ -105,3 +94,5 @@ def check_costs(
             "To rule a row out, pass it in `exclude`."
         )
     return values, max_cost
+
+

@@ -1,18 +1,15 @@
-"""The record that a strategy object receives."""
+"""Context: all that a strategy may know and do during one query."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 
-from skactive._checks import check_memory
-from skactive._data import CandidateSet, Pool, concat, take
-from skactive._numerics.greedy import fits
-from skactive._numerics.matrices import row_cells, stack
-from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
-from skactive.adapters import FeatureMap, Model
+T = TypeVar("T")
 
 _STEP_SAMPLE = 10_000  # rows on which a cold start fits a pipeline's unsupervised steps
 _FILL_SAMPLE = 1_000  # rows that give the means for missing values
@@ -20,12 +17,17 @@ _FILL_SAMPLE = 1_000  # rows that give the means for missing values
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Context:
-    """All that a strategy may know during one query. Read it, and change nothing in it.
+    """All that a strategy may know and do during one query. Change nothing in it.
+
+    The candidates are the rows that may be picked. The others still belong to the pool's
+    distribution.
 
     Attributes
     ----------
     model : Model
-        The adapter of the user's estimator.
+        The user's estimator, with what can be asked of it.
+    trainer : Trainer
+        Fits copies of the model, in the way that the model was fitted.
     X_labeled : rows or None
         The rows taught so far.
     y_labeled : array
@@ -34,9 +36,6 @@ class Context:
         Their weights.
     pool : Pool
         The pool, with its chunking and workers.
-    offer : sized
-        The rows that may be picked, in compact form: see :meth:`candidates` and :attr:`eligible`.
-        The others still belong to the pool's distribution.
     labeled : int array
         Where the taught rows lie in the pool, if the user said.
     pending : int array
@@ -52,17 +51,19 @@ class Context:
     """
 
     model: Model
+    trainer: Trainer
     X_labeled: Rows
     y_labeled: np.ndarray
     sample_weight: FloatArray | None
     pool: Pool
-    offer: CandidateSet
+    candidate_set: CandidateSet
     labeled: IntArray
     pending: IntArray
     costs: FloatArray | None
     max_cost: float | None
     rng: np.random.Generator
     seed: int
+    _cold_start_strategy: Any = field(repr=False)
     _cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -70,58 +71,36 @@ class Context:
         """The user's estimator: fitted, except during a cold start."""
         return self.model.estimator
 
+    # Rows
+
+    @property
+    def n_candidates(self) -> int:
+        """How many rows may be picked."""
+        return len(self.candidate_set)
+
     @property
     def eligible(self) -> BoolArray:
         """Whether each row of the pool may be picked."""
-        return self.offer.mask()
+        return self.candidate_set.mask()
 
-    def candidates(self, at_most: int | None = None) -> IntArray:
-        """The eligible positions in order, or a uniform sample of `at_most` of them."""
-        return self.offer.sample(at_most, self.seed)
+    @property
+    def offer(self) -> CandidateSet:
+        """An older way to count the candidates: its length is :attr:`n_candidates`."""
+        return self.candidate_set
+
+    def candidates(self, at_most: int | None = None, *, draw: int = 0) -> IntArray:
+        """The eligible positions in order, or a uniform sample of `at_most` of them.
+
+        Another `draw` gives another sample. Within one, larger samples contain smaller ones.
+        """
+        return self.candidate_set.sample(at_most, self.seed + draw)
 
     def sample(self, at_most: int | None = None) -> IntArray:
         """Positions that stand for the whole pool: all, or a uniform sample of `at_most`."""
         return CandidateSet(len(self.pool)).sample(at_most, self.seed)
 
-    def restrict(self, positions: IntArray) -> "Context":
-        """The same query with only these of the eligible rows on offer."""
-        return replace(self, offer=self.offer.only(positions))
-
-    def after(self, picks: IntArray) -> "Context":
-        """The query for the rest of a batch: `picks` are pending and paid for, and samples new."""
-        offer, left = self.offer.without(picks), self.max_cost
-        if left is not None and self.costs is not None:
-            left = max(left - math.fsum(self.costs[picks]), 0)
-            offer = offer.without(np.flatnonzero(~fits(self.costs, left)))
-        pending = np.union1d(self.pending, picks)
-        return replace(self, offer=offer, pending=pending, max_cost=left, seed=self.seed + 2)
-
-    def features(self, positions: IntArray | None = None) -> Matrix:
-        """The model's features of the pool, or of some positions: a float array or CSR matrix.
-
-        They are a net's last hidden layer, or else the input of a pipeline's last step.
-        """
-        mapping = self._required_feature_map()
-        if (positions is None or self.pool.is_whole(positions)) and self._features_are_the_pool():
-            return mapping(self.pool.X)
-        n = len(self.pool) if positions is None else len(positions)
-        first = mapping(take(self.pool.X, slice(16)))
-        check_memory(
-            2 * n * row_cells(first),
-            job=f"Holding the features of {n:,} rows",
-            remedy="Wrap the strategy in Subsample(strategy, size=...).",
-        )
-        return stack(list(self.pool.map(mapping, positions))) if n else first[:0]
-
-    def chosen_features(self) -> Matrix:
-        """The features of the rows that a batch should keep away from: labelled, then pending."""
-        mapping, chosen = self._required_feature_map(), self._chosen()
-        if not chosen:
-            return mapping(take(self.pool.X, slice(1)))[:0]
-        return stack([mapping(rows) for rows in chosen])
-
-    def _chosen(self) -> list[Rows]:
-        """The labelled rows and the pending ones, as up to two batches."""
+    def chosen_rows(self) -> list[Rows]:
+        """The rows that a batch should keep away from, in up to two parts: labelled, pending."""
         # A frozen model, or a design that needs no labels, may never have been taught its rows.
         if len(self.y_labeled):
             labeled = [self.X_labeled]
@@ -129,44 +108,218 @@ class Context:
             labeled = [self.pool.take(self.labeled)] if len(self.labeled) else []
         return labeled + ([self.pool.take(self.pending)] if len(self.pending) else [])
 
-    def _cached(self, key: str, compute: Callable[[], Any]) -> Any:
+    def restrict(self, positions: IntArray) -> "Context":
+        """The same query, with only these of the candidates."""
+        return replace(self, candidate_set=self.candidate_set.only(positions))
+
+    def after(self, picks: IntArray) -> "Context":
+        """The query for the rest of a batch: `picks` are pending and paid for, and samples new."""
+        others, left = self.candidate_set.without(picks), self.max_cost
+        if left is not None and self.costs is not None:
+            left = max(left - math.fsum(self.costs[picks]), 0)
+            others = others.without(np.flatnonzero(~within_cost(self.costs, left)))
+        pending = np.union1d(self.pending, picks)
+        return replace(self, candidate_set=others, pending=pending, max_cost=left, seed=self.seed + 2)
+
+    # Features
+
+    @property
+    def has_features(self) -> bool:
+        """Whether the model sees numbers, so that the methods below work."""
+        return self._features.optional_map is not None
+
+    def features(self, positions: IntArray | None = None) -> Matrix:
+        """The model's features of the pool, or of some positions: a float array or CSR matrix.
+
+        They are a net's last hidden layer, or else the input of a pipeline's last step.
+        """
+        return self._features.of_pool(positions)
+
+    def chosen_features(self) -> Matrix:
+        """The features of :meth:`chosen_rows`, as one matrix."""
+        return self._features.of_batches(self.chosen_rows())
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        """The function from any rows to their features, for use on a chunk in a scorer."""
+        return self._features.map
+
+    @property
+    def feature_model(self) -> Model:
+        """`model`; in a cold start, with a pipeline's unsupervised steps fitted on the pool."""
+        return self._features.model
+
+    def cached(self, key: str, compute: Callable[[], T]) -> T:
         """Compute something once for all the strategies that take part in this query."""
         if key not in self._cache:
             self._cache[key] = compute()
         return self._cache[key]
 
-    def _feature_model(self) -> Model:
-        """The model; in a cold start, with its unsupervised steps fitted on the pool."""
-        if self.model.is_fitted or not self.model.steps:
-            return self.model
+    # Running strategies
 
-        def fit_steps() -> Model:
-            positions = np.union1d(self.sample(_STEP_SAMPLE), self.candidates(_STEP_SAMPLE))
-            rows = [self.pool.take(positions)]
-            if len(self.y_labeled) > len(self.labeled):  # some of them lie outside the pool
-                rows.insert(0, self.X_labeled)
-            return self.model.with_unsupervised_steps(concat(rows))
+    @overload
+    def select(self, strategy: Any, n: int) -> IntArray: ...
+    @overload
+    def select(self, strategy: Any, n: int, *, return_scores: Literal[True]) -> Picks: ...
+    def select(self, strategy: Any, n: int, *, return_scores: bool = False) -> Any:
+        """Run a strategy within this query.
 
-        return self._cached("model", fit_steps)
+        Parameters
+        ----------
+        strategy : str, function or object
+        n : int
+            How many to pick. Fewer come back if there are fewer candidates, or under `max_cost`.
+        return_scores : bool, default=False
+            Return a pair, with each pick's score or gain; those are None if it gives none.
 
-    def _feature_map(self) -> FeatureMap | None:
-        def fit_map() -> FeatureMap | None:
-            rows = self.pool.take(self.sample(_FILL_SAMPLE))
-            return FeatureMap.fit(self._feature_model().embed, rows)
+        Returns
+        -------
+        positions : int array
+            Distinct candidates, best first. If the strategy must wait for a model, they explore.
+        """
+        check_count(n, "n", minimum=0)
+        picks = self._select(compatible_strategy(strategy, self.model), describe(strategy), n)
+        return picks if return_scores else picks[0]
 
-        return self._cached("features", fit_map)
+    def scores(
+        self, strategy: Any, positions: IntArray | None = None, *, non_negative: bool = False
+    ) -> FloatArray:
+        """A strategy's finite utility for each row of the pool, or for each of `positions`.
 
-    def _required_feature_map(self) -> FeatureMap:
-        mapping = self._feature_map()
-        if mapping is None:
-            raise ValueError(
-                f"This strategy needs numeric features, but {self.model.name} is given rows that "
-                "are not numbers. Put a vectoriser before it in a Pipeline, or try 'auto'."
+        With `non_negative`, as for scores that serve as weights, a negative one is an error.
+        """
+        resolved, name = compatible_strategy(strategy, self.model), describe(strategy)
+        if not self.model.is_fitted and resolved.needs_fit(self.model):
+            raise NotFittedError(
+                f"{name} scores rows with the model, which is not fitted during a cold start. "
+                "Use query, which explores, and teach the learner first."
             )
-        return mapping
+        is_all = positions is None
+        rows = self.sample() if is_all else check_positions(positions, "positions", self.pool.X)
+        scores = self._scores(resolved, name, rows)
+        if non_negative:
+            check_not_negative(scores, f"Weighting rows by {name}")
+        return scores
 
-    def _features_are_the_pool(self) -> bool:
-        X = self.pool.X
-        is_matrix = isinstance(X, np.ndarray) and X.dtype.kind == "f"
-        probe = take(X, slice(1))
-        return is_matrix and self._feature_model().embed(probe) is probe
+    def must_wait(self, strategy: Any) -> bool:
+        """Whether the strategy needs a model, and there is none yet, or only a constant one."""
+        return not self.model.is_informative and as_strategy(strategy).needs_fit(self.model)
+
+    def top(self, scores: FloatArray, positions: IntArray, n: int, *, by_cost: bool = True) -> Scored:
+        """The `n` of `positions` with the highest `scores`, and those scores. Ties go at random.
+
+        With costs, the best for their cost within `max_cost`. If `by_cost` is false, as for random
+        keys, costs only limit the batch.
+        """
+        if self.costs is not None and by_cost:
+            check_not_negative(scores, "Weighing gain against costs")
+            return self.maximize(partial(SumOfScores, scores), positions, n)
+        if self.max_cost is None:
+            best = top(scores, positions, n, self.seed)
+            return positions[best], scores[best]
+        batch = self._greedy(SumOfScores(scores), positions, n, "lazy", by_cost=False)
+        return positions[batch.picks], scores[batch.picks]
+
+    def maximize(
+        self,
+        make_objective: Callable[[], Objective],
+        positions: IntArray,
+        n: int,
+        optimizer: str = "lazy",
+    ) -> Scored:
+        """`n` greedy picks among `positions`, and their gains. See :class:`SubmodularGreedy`.
+
+        With costs, it goes by gain for each unit of cost. Under `max_cost` that alone can be
+        arbitrarily bad, so plain gain is tried too, on a second objective, and the better is kept.
+        """
+        rules = [True, False] if self.max_cost is not None else [self.costs is not None]
+        batches = [self._greedy(make_objective(), positions, n, optimizer, rule) for rule in rules]
+        best = max(batches, key=lambda batch: sum(batch.gains))
+        return positions[best.picks], np.array(best.gains)
+
+    def _select(self, strategy: Any, name: str, n: int) -> Picks:
+        if not (n := min(n, self.n_candidates)):
+            return np.empty(0, dtype=np.intp), np.empty(0)
+        if self.must_wait(strategy):
+            strategy = self._cold_start_strategy
+        if hasattr(strategy, "select"):
+            picks, scores = _checked_picks(strategy.select(self, n), name, self, n)
+            kept = self._affordable(picks)
+            return picks[kept], None if scores is None else scores[kept]
+        if self.costs is None and not hasattr(strategy, "score_rows"):
+            scorer = chunk_scorer(strategy.prepare(self), self.model, name)
+            return highest(scorer, self.pool, self.candidate_set, n, self.seed, name)
+        candidates = self.candidates()
+        return self.top(self._scores(strategy, name, candidates), candidates, n)
+
+    def _scores(self, strategy: Any, name: str, positions: IntArray) -> FloatArray:
+        if not len(positions):
+            return np.empty(0)
+        if hasattr(strategy, "score_rows"):
+            scores = checked_scores(strategy.score_rows(self, positions), len(positions), name)
+        elif hasattr(strategy, "prepare"):
+            scorer = chunk_scorer(strategy.prepare(self), self.model, name)
+            scores = self.pool.values(scorer, positions)
+        else:
+            raise NoScoresError(
+                f"{name} picks whole batches, and has no score for a single row. Use query without "
+                "return_scores, or a strategy with scores, such as 'margin' or 'variance_reduction'."
+            )
+        return finite(scores, positions, name)
+
+    def _greedy(
+        self, objective: Objective, positions: IntArray, n: int, optimizer: str, by_cost: bool
+    ) -> Batch:
+        batch = Batch(positions, n, self.seed, self.costs, self.max_cost)
+        steps = Greedy(objective, batch, by_cost=by_cost).steps(optimizer)
+        for _ in progress(steps, show=self.pool.verbose > 0, description="picks", total=n):
+            pass
+        return batch
+
+    def _affordable(self, picks: IntArray) -> list[int] | slice:
+        """Which of `picks` to keep: each one, in order, that there is still money for."""
+        if self.max_cost is None:
+            return slice(None)
+        batch = Batch(picks, len(picks), self.seed, self.costs, self.max_cost)
+        while not batch.is_full:
+            batch.add(int(batch.open.argmax()), 0.0)
+        return batch.picks
+
+    @property
+    def _features(self) -> FeatureSpace:
+        sample = partial(self.sample, _FILL_SAMPLE)
+        return self.cached("features", partial(FeatureSpace, self.model, self.pool, self._rows_for_steps, sample))
+
+    def _rows_for_steps(self) -> Rows:
+        rows = [self.pool.take(np.union1d(self.sample(_STEP_SAMPLE), self.candidates(_STEP_SAMPLE)))]
+        if len(self.y_labeled) > len(self.labeled):  # some of them lie outside the pool
+            rows.insert(0, self.X_labeled)
+        return concat(rows)
+
+
+def _checked_picks(result: Any, name: str, context: Context, n: int) -> Picks:
+    is_pair = isinstance(result, tuple) and len(result) == 2 and np.ndim(result[0]) == 1
+    picks, scores = (np.asarray(result[0]), result[1]) if is_pair else (np.asarray(result), None)
+    if fault := _why_invalid(picks, context, n):
+        raise ValueError(
+            f"{name}.select must return {n} distinct eligible positions, but {fault}. "
+            "Choose among context.candidates()."
+        )
+    picks = picks.astype(np.intp)
+    if scores is None:
+        return picks, None
+    return picks, finite(checked_scores(scores, len(picks), name), picks, name)
+
+
+def _why_invalid(picks: np.ndarray, context: Context, n: int) -> str | None:
+    if picks.ndim != 1 or (picks.dtype.kind not in "iu" and picks.size):
+        return f"it returned {picks.dtype} values of shape {picks.shape}"
+    if len(picks) > n or (len(picks) < n and context.max_cost is None):
+        return f"it returned {len(picks)}"
+    if len(outside := picks[(picks < 0) | (picks >= len(context.pool))]):
+        return f"position {outside[0]} is out of range"
+    if len(barred := picks[~context.candidate_set.contains(picks.astype(np.intp))]):
+        return f"position {barred[0]} is not eligible"
+    return "it repeated a position" if len(np.unique(picks)) < len(picks) else None
+
+

@@ -1,7 +1,24 @@
-"""What a strategy may ask of a model, with one adapter for each family of models."""
+"""Teach the library about a family of models. See :doc:`/guide/extending`."""
 
-from skactive._data.columns import FeatureMap
-from skactive.adapters._base import Prior
-from skactive.adapters._model import Model
+from skactive.adapters._base import FitPolicy, ModelAdapter
+from skactive.adapters._capabilities import (
+    FisherMixin,
+    LeavesMixin,
+    Likelihood,
+    MembersMixin,
+    Prior,
+)
+from skactive.adapters._check import check_adapter
+from skactive.adapters._registry import register_adapter
 
-__all__ = ["FeatureMap", "Model", "Prior"]
+__all__ = [
+    "FisherMixin",
+    "FitPolicy",
+    "LeavesMixin",
+    "Likelihood",
+    "MembersMixin",
+    "ModelAdapter",
+    "Prior",
+    "check_adapter",
+    "register_adapter",
+]

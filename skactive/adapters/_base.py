@@ -1,87 +1,93 @@
-"""The adapter of a final model about which nothing special is known. Families refine it."""
+"""ModelAdapter: what every model answers, and how it is fitted."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from inspect import Parameter, signature
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.utils import get_tags
-
-from skactive._data import as_matrix, n_rows, take
-from skactive._typing import FloatArray, IntArray, Kernel, Matrix, Rows
-from skactive.adapters._pipelines import is_a
 
 
-@dataclass(frozen=True)
-class Prior:
-    """A Gaussian prior on the weights of the Fisher features, in units of the label noise."""
+class FitPolicy:
+    """How the models of a family are fitted. The default suits scikit-learn's conventions.
 
-    precision: float  # 0 for a model with no penalty
-    has_intercept: bool = False
-    kernel: Kernel | None = None  # the inner product of features that are never formed
+    Attributes
+    ----------
+    warm_start_learns : bool
+        Whether a warm start revises what the model has learned. An ensemble's only adds members.
+    partial_fit_on_all_rows : bool
+        Whether `partial_fit` must see all the labelled rows again, and not the new ones alone.
+    """
 
+    warm_start_learns = True
+    partial_fit_on_all_rows = False
 
-class Head:
-    """The last step of a pipeline. Every X here has been through the steps before it."""
+    def wrap(self, estimator: Any, classes: Any) -> Any:
+        """What to fit in place of an unfitted clone, which may be changed.
 
-    #: Whether the model has features of its own, in which a Fisher matrix means something.
-    has_fisher: bool = False
-    #: Whether the Fisher matrix is known before any label, as it is for least squares.
-    fisher_is_label_free: bool = False
-    #: Whether the logits, or the prediction, are linear in the Fisher features.
-    has_weights: bool = False
-    #: A regressor's noise, as the power of the mean to which its variance is proportional.
-    variance_power: float = 0
-    has_log_link: bool = False
-    #: Whether a warm start revisits what the model has learned. An ensemble's only adds members.
-    warm_start_learns: ClassVar[bool] = True
-    #: Whether `partial_fit` should see the new rows alone, and not all of them again.
-    continues_on_new_rows: ClassVar[bool] = True
-    #: Whether a row's target may be a vector, an image or any other structure.
-    takes_any_targets: bool = False
-    #: Whether the model has named layers, which can drop out or feed a loss-prediction module.
-    has_layers: ClassVar[bool] = False
-    #: Whether it has been trained with such a module.
-    predicts_loss: bool = False
-    #: Whether it predicts in compiled code that lets other threads run.
-    frees_gil: bool = False
-
-    def __init__(self, estimator: Any, *, is_fitted: bool) -> None:
-        self.estimator, self.is_fitted = estimator, is_fitted
-
-    @classmethod
-    def suits(cls, estimator: Any) -> bool:
-        """Whether this adapter is the one for `estimator`."""
-        return True
-
-    @classmethod
-    def adopt(cls, estimator: Any, classes: Any = None) -> Any:
-        """What to fit in place of an unfitted clone, so that it acts as scikit-learn's models do.
-
-        `classes` are all that can occur, if the user has said.
+        The result must take any labels, and have a `random_state` if it draws random numbers. It
+        may be cloned and wrapped again. `classes` are all that can occur, or None.
         """
         return estimator
 
-    @classmethod
-    def adopt_fitted(cls, estimator: Any, classes: Any = None) -> Any:
-        """The same for a model that was fitted elsewhere, which is shared and not changed."""
+    def wrap_fitted(self, estimator: Any, classes: Any) -> Any:
+        """The same for a model that was fitted elsewhere, which must not be changed."""
         return estimator
 
-    def check_sample_weight(self) -> None:
+    def why_cannot_fit(self, estimator: Any, y: np.ndarray) -> str | None:
+        """Why these labels are too few for a fit, such as "it needs two labels", or None."""
+        return None
+
+    def takes_any_targets(self, estimator: Any) -> bool:
+        """Whether a row's target may be a vector, an image or any other structure."""
+        return False
+
+    def check_sample_weight(self, estimator: Any) -> None:
         """Raise unless the model can be fitted with weights."""
-        parameters = signature(self.estimator.fit).parameters.values()
+        parameters = signature(estimator.fit).parameters.values()
         if not any(
             p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters
         ):
             raise TypeError(
-                f"{type(self.estimator).__name__}.fit takes no sample_weight. Leave the weights "
-                "out, or use a model that takes them."
+                f"{type(estimator).__name__}.fit takes no sample_weight. Leave the weights out, "
+                "or use a model that takes them."
             )
+
+
+class ModelAdapter:
+    """Answers the strategies' questions about one family of models.
+
+    This class serves any scikit-learn estimator. A subclass defines :meth:`handles`, overrides what
+    its family does differently, and gains capabilities from :class:`FisherMixin`,
+    :class:`LeavesMixin` and :class:`MembersMixin`. See :doc:`/guide/extending`.
+
+    Every X has been through the steps of any pipeline. A row's result must not depend on the other
+    rows, and no method may change the estimator.
+
+    Attributes
+    ----------
+    estimator : estimator
+        The model, or the last step of a pipeline.
+    is_fitted : bool
+        False while settings are checked, and during a cold start.
+    fit_policy : FitPolicy
+        A class attribute: how the family is fitted.
+    frees_gil : bool
+        Whether predictions run in compiled code that frees the GIL, so workers can be threads.
+    """
+
+    fit_policy: ClassVar[FitPolicy] = FitPolicy()
+    frees_gil: bool = False
+
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
+        self.estimator, self.is_fitted = estimator, is_fitted
+
+    @classmethod
+    def handles(cls, estimator: Any) -> bool:
+        """Whether this is the adapter for `estimator`, fitted or not."""
+        return True
 
     @property
     def has_probabilities(self) -> bool:
+        """Whether :meth:`probabilities` are the model's own."""
         return hasattr(self.estimator, "predict_proba")
 
     @property
@@ -90,13 +96,10 @@ class Head:
         return self.has_probabilities or hasattr(self.estimator, "decision_function")
 
     @property
-    def has_members(self) -> bool:
-        """Whether the model is an average of members that each predict the target."""
-        return False
-
-    @property
     def has_spread(self) -> bool:
-        return self.has_members or "return_std" in signature(self.estimator.predict).parameters
+        """Whether :meth:`spread` works. It does if a subclass overrides it."""
+        is_overridden = type(self).spread is not ModelAdapter.spread
+        return is_overridden or "return_std" in signature(self.estimator.predict).parameters
 
     def is_multi_output(self, X: Rows) -> bool:
         """Whether the fitted model predicts several values for rows like X."""
@@ -105,7 +108,7 @@ class Head:
     def probabilities(self, X: Rows) -> FloatArray:
         """Class probabilities, or a stand-in that orders them as decision values do.
 
-        Here and below, the shape is (n, K), or (n, outputs, K) for a multi-output model.
+        The shape is (n, K), or (n, outputs, K) for a multi-output model.
         """
         if self.has_probabilities:
             if isinstance(p := self.estimator.predict_proba(X), list):
@@ -121,10 +124,6 @@ class Head:
         odds = (1 + values.max(axis=-1, keepdims=True) - values) ** -2.0
         return odds / odds.sum(axis=-1, keepdims=True)
 
-    def softmax_weights(self, X: Rows) -> FloatArray | None:
-        """(K, features + 1), intercept last, if the probabilities of X are a softmax of those."""
-        return None
-
     def decisions(self, X: Rows) -> FloatArray:
         """Decision values, with two columns for two classes."""
         values = np.asarray(self.estimator.decision_function(X))
@@ -139,6 +138,18 @@ class Head:
         lead = _lead(self.decisions(X))
         return lead / (1 + lead)
 
+    def spread(self, X: Rows) -> FloatArray:
+        """The standard deviation of a regressor's prediction for each row."""
+        return self.estimator.predict(X, return_std=True)[1]
+
+    def embed(self, X: Rows) -> Rows:
+        """The representation in which distances between rows are measured. By default, X."""
+        return X
+
+    def why_constant(self) -> str | None:
+        """If the fitted model predicts the same for every row: the cause and the remedy."""
+        return None
+
     def _is_multi_label(self, X: Rows, probabilities: FloatArray | None = None) -> bool:
         """Whether a matrix from the model has a column for each label, and not for each class."""
         estimator = self.estimator
@@ -149,86 +160,8 @@ class Head:
         if probabilities is not None and (abs(probabilities[:64].sum(axis=1) - 1) < 1e-6).all():
             return False
         is_tagged = type(estimator).__module__.startswith("sklearn.")
-        may_be = takes_several(estimator) if is_tagged else not self.has_layers
+        may_be = takes_several(estimator) if is_tagged else not is_a(estimator, "NeuralNet", package="skorch")
         return may_be and hasattr(estimator, "predict") and self.is_multi_output(X)
-
-    def member_predictions(self, X: Rows) -> FloatArray:
-        """Each member's probabilities (members, n, K), or its predictions (members, n)."""
-        raise TypeError(f"{type(self.estimator).__name__} has no members.")
-
-    def spread(self, X: Rows) -> FloatArray:
-        """The standard deviation of each prediction."""
-        if self.has_members:
-            return self.member_predictions(X).std(axis=0)
-        return self.estimator.predict(X, return_std=True)[1]
-
-    def embed(self, X: Rows) -> Rows:
-        """The representation in which this model's rows are near or far."""
-        return X
-
-    def importances(self) -> FloatArray | None:
-        """How much a model's trees split on each feature, or None if there are no splits."""
-        return None
-
-    def leaves(self, X: Rows) -> Matrix:
-        """Features whose inner product is the share of trees that put two rows in one leaf."""
-        raise TypeError(f"{type(self.estimator).__name__} has no leaves.")
-
-    def embed_at(self, layer: str) -> None:
-        """Make :meth:`embed` give the output of this layer."""
-        raise ValueError(
-            f"embedding_layer is for skorch nets, but {type(self.estimator).__name__} has no named "
-            "layers. Leave it out."
-        )
-
-    def fisher_terms(self, X: Rows) -> tuple[Matrix, FloatArray]:
-        """:meth:`fisher_features` and :meth:`curvature`, which a net finds in one pass."""
-        curvature = self.curvature(X)  # first, so that the model has its say on bad rows
-        return self.fisher_features(X), curvature
-
-    def fisher_features(self, X: Rows) -> Matrix:
-        """The features in which the model is linear, or the inputs of its kernel."""
-        return as_matrix(self.embed(X))
-
-    def curvature(self, X: Rows) -> FloatArray:
-        """Each row's Fisher weight (n,), or its softmax probabilities (n, K) from three classes."""
-        if self.fisher_is_label_free or not is_classifier(self.estimator):
-            return np.ones(n_rows(X))
-        return softmax_curvature(self.probabilities(X))
-
-    def prior(self, n_labels: float) -> Prior:
-        """The prior that the model's penalty amounts to after `n_labels` labels."""
-        return Prior(1.0, has_intercept=True)
-
-    def has_dropout(self, X: Rows) -> bool:
-        """Whether rows like X pass through dropout in the fitted model."""
-        return False
-
-    def dropout_predictions(self, X: Rows, seeds: IntArray) -> FloatArray:
-        """As :meth:`member_predictions`, with dropout on and one fixed mask for each seed."""
-        raise TypeError(f"{type(self.estimator).__name__} has no dropout.")
-
-    def restarted(self, X: Rows, seed: int) -> Any:
-        """An unfitted copy that will start from other weights, for an ensemble of nets."""
-        raise TypeError(f"{type(self.estimator).__name__} has no initial weights.")
-
-    def with_loss_module(self) -> Any:
-        """An unfitted copy that will learn to predict its loss."""
-        raise TypeError(f"{type(self.estimator).__name__} has no layers for a loss module.")
-
-    def predicted_losses(self, X: Rows) -> FloatArray:
-        """The loss module's score for each row."""
-        raise TypeError(f"{type(self.estimator).__name__} has no loss module.")
-
-    def setting(self, name: str, default: Any = None) -> Any:
-        """A hyper-parameter: the value that fitting chose if it chose one, else the one set."""
-        return getattr(self.estimator, f"{name}_", getattr(self.estimator, name, default))
-
-
-def softmax_curvature(p: FloatArray) -> FloatArray:
-    """:meth:`Head.curvature` for these class probabilities."""
-    p = p.astype(float, copy=False)
-    return p[:, 0] * p[:, 1] if p.shape[1] == 2 else p
 
 
 def _lead(values: FloatArray) -> FloatArray:
@@ -267,8 +200,3 @@ def aligned(
     for output, (values, own) in enumerate(zip(columns, classes, strict=True)):
         joined[:, output, np.searchsorted(known, own)] = values
     return joined
-
-
-def mean_over_outputs(scores: FloatArray) -> FloatArray:
-    """One score for each row, from (n,) or (n, outputs)."""
-    return scores if scores.ndim == 1 else scores.mean(axis=1)

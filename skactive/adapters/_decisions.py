@@ -1,19 +1,18 @@
-"""The adapter for classifiers that decide at a threshold of their own."""
+"""Adapters for classifiers whose probabilities need correcting before they measure uncertainty."""
 
 from typing import Any
 
 import numpy as np
 
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._base import Head
 from skactive.adapters._pipelines import is_a
 
 
-class Thresholded(Head):
-    """`TunedThresholdClassifierCV` and `FixedThresholdClassifier`. Doubt follows the threshold."""
+class ThresholdAdapter(ModelAdapter):
+    """Classifiers with a threshold of their own, at which they are most uncertain."""
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
+    def handles(cls, estimator: Any) -> bool:
         return is_a(estimator, "BaseThresholdClassifier")
 
     @property
@@ -48,15 +47,17 @@ class Thresholded(Head):
         return -1 if self._positive_label() == self.estimator.classes_[0] else 1
 
     def _positive_label(self) -> Any:
-        scorer_settings = getattr(getattr(self.estimator, "scoring", None), "_kwargs", {})
-        return getattr(self.estimator, "pos_label", scorer_settings.get("pos_label"))
+        if hasattr(self.estimator, "pos_label"):
+            return self.estimator.pos_label
+        # A tuned model takes it from its metric, and keeps it nowhere public.
+        return self.estimator._curve_scorer._get_pos_label()
 
 
-class Propagation(Head):
+class PropagationAdapter(ModelAdapter):
     """Label propagation and label spreading."""
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
+    def handles(cls, estimator: Any) -> bool:
         return is_a(estimator, "BaseLabelPropagation")
 
     def probabilities(self, X: Rows) -> FloatArray:

@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
+from sklearn.utils import check_array
 
 from skactive._data import as_matrix
 from skactive._typing import FloatArray, Matrix, Rows
-from skactive.adapters._base import Head, aligned
+from skactive.adapters._base import aligned
 from skactive.adapters._pipelines import is_a
 
-_AVERAGES = ("BaseForest", "BaseBagging", "_BaseVoting", "BaseWeightBoosting")
-_ENOUGH_TREES = 50  # to tell which rows are alike, and which features matter
+_TREES_FOR_IMPORTANCES = 50
 
 
-class Ensemble(Head):
-    """Bagging, voting and boosting."""
-
+class EnsemblePolicy(FitPolicy):
     warm_start_learns = False
 
-    @classmethod
-    def suits(cls, estimator: Any) -> bool:
-        return is_a(estimator, "BaseEnsemble", "_BaseVoting", "BaseHistGradientBoosting")
 
-    @property
-    def has_members(self) -> bool:
-        return is_a(self.estimator, *_AVERAGES)
+class EnsembleAdapter(MembersMixin):
+    """Bagging, voting and AdaBoost, which average their members."""
+
+    fit_policy = EnsemblePolicy()
+
+    @classmethod
+    def handles(cls, estimator: Any) -> bool:
+        return is_a(estimator, "BaseBagging", "_BaseVoting", "BaseWeightBoosting")
 
     def is_multi_output(self, X: Rows) -> bool:
         if hasattr(self.estimator, "n_outputs_"):  # which spares a pass through every tree
@@ -42,10 +42,10 @@ class Ensemble(Head):
     def _members(self, X: Rows) -> Iterator[tuple[Any, Rows]]:
         """Each member, with X as the ensemble would hand it over."""
         ensemble = self.estimator
-        if not is_a(ensemble, "_BaseVoting"):
-            X = as_matrix(X)
         if is_a(ensemble, "BaseForest"):
-            X = X.astype(np.float32)  # once, and not in every tree
+            X = as_matrix(X).astype(np.float32)  # once, and not in every tree
+        elif not is_a(ensemble, "_BaseVoting"):
+            X = check_array(X, ["csr", "csc"], dtype=None, ensure_all_finite=False, allow_nd=True)
         columns = getattr(ensemble, "estimators_features_", None)
         for index, member in enumerate(ensemble.estimators_):
             yield member, X if columns is None else X[:, columns[index]]
@@ -68,40 +68,40 @@ class Ensemble(Head):
         return votes
 
 
-class Trees(Ensemble):
-    """Trees, forests and gradient boosting, which are linear in the leaves that a row reaches."""
+class TreesAdapter(LeavesMixin):
+    """A decision tree, or scikit-learn's classic gradient boosting."""
 
-    has_fisher = True
+    fit_policy = EnsemblePolicy()
 
-    def __init__(self, estimator: Any, *, is_fitted: bool) -> None:
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
         super().__init__(estimator, is_fitted=is_fitted)
         self.frees_gil = not is_a(estimator, "BaseGradientBoosting")
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
-        return is_a(estimator, "BaseDecisionTree", "BaseForest", "BaseGradientBoosting")
+    def handles(cls, estimator: Any) -> bool:
+        return is_a(estimator, "BaseDecisionTree", "BaseGradientBoosting")
 
-    def fisher_features(self, X: Rows) -> Matrix:
-        return _leaves(self._trees(), X)
+    def n_leaves(self) -> IntArray:
+        return np.array([tree.tree_.node_count for tree in self._trees()])
 
-    def leaves(self, X: Rows) -> Matrix:
-        return _leaves(self._trees(_ENOUGH_TREES), X)
+    def leaves(self, X: Rows, n_trees: int) -> IntArray:
+        inputs = as_matrix(X).astype(np.float32)
+        trees = self._trees()[:n_trees]
+        return np.column_stack([tree.apply(inputs, check_input=False) for tree in trees])
 
     def importances(self) -> FloatArray | None:
-        total = np.sum([tree.feature_importances_ for tree in self._trees(_ENOUGH_TREES)], axis=0)
+        trees = self._trees()[:_TREES_FOR_IMPORTANCES]
+        total = np.sum([tree.feature_importances_ for tree in trees], axis=0)
         return total / total.sum() if total.any() else None
 
-    def _trees(self, at_most: int | None = None) -> np.ndarray:
-        trees = np.asarray(getattr(self.estimator, "estimators_", [self.estimator]), dtype=object)
-        return trees.ravel()[:at_most]
+    def _trees(self) -> np.ndarray:
+        trees = getattr(self.estimator, "estimators_", [self.estimator])
+        return np.asarray(trees, dtype=object).ravel()
 
 
-def _leaves(trees: np.ndarray, X: Rows) -> Matrix:
-    """An indicator for each node of the trees, scaled so that a row has unit length."""
-    starts = np.cumsum([0, *(tree.tree_.node_count for tree in trees)])
-    inputs = as_matrix(X).astype(np.float32)
-    leaves = np.column_stack([tree.apply(inputs, check_input=False) for tree in trees])
-    n, width = leaves.shape
-    values = np.full(leaves.size, width**-0.5)
-    index = (leaves + starts[:-1]).ravel(), np.arange(n + 1) * width
-    return sparse.csr_array((values, *index), shape=(n, starts[-1]))
+class ForestAdapter(TreesAdapter, EnsembleAdapter):
+    """Random forests and extra trees, which have both leaves and members."""
+
+    @classmethod
+    def handles(cls, estimator: Any) -> bool:
+        return is_a(estimator, "BaseForest")

@@ -9,29 +9,27 @@ from sklearn.base import is_classifier
 
 from skactive._numerics.matrices import dense
 from skactive._typing import FloatArray, Matrix, Rows
-from skactive.adapters._base import Head, Prior
+from skactive.adapters._base import Prior
 from skactive.adapters._pipelines import is_a
 
 _NOT_COVARIANCES = ("sigmoid", "additive_chi2", "precomputed")
 
 
-class GaussianProcess(Head):
+class GaussianProcessAdapter(FisherMixin):
     """The kernel is the prior. `alpha` and any WhiteKernel are noise."""
 
-    has_fisher = True
-
-    def __init__(self, estimator: Any, *, is_fitted: bool) -> None:
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
         super().__init__(estimator, is_fitted=is_fitted)
-        self.fisher_is_label_free = not is_classifier(estimator)
+        self.fisher_needs_labels = is_classifier(estimator)
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
+    def handles(cls, estimator: Any) -> bool:
         return is_a(estimator, "GaussianProcessRegressor", "GaussianProcessClassifier")
 
     def prior(self, n_labels: float) -> Prior:
         from sklearn.gaussian_process.kernels import RBF
 
-        kernel = self.setting("kernel") or RBF()
+        kernel = hyperparameter(self.estimator, "kernel") or RBF()
         kernels = getattr(kernel, "kernels", [kernel])  # a classifier has one for each class
         covariance = partial(_mean_kernel, kernels)
         if is_classifier(self.estimator):
@@ -42,22 +40,31 @@ class GaussianProcess(Head):
         return Prior(max(float(noise), 1e-12), kernel=covariance)
 
 
-class PairwiseKernel(Head):
-    """Kernel ridge and support vector machines, which name their kernel."""
-
-    def __init__(self, estimator: Any, *, is_fitted: bool) -> None:
-        super().__init__(estimator, is_fitted=is_fitted)
-        self._is_ridge = self.fisher_is_label_free = is_a(estimator, "KernelRidge")
-        self.has_fisher = estimator.kernel not in _NOT_COVARIANCES
+class SupportVectorAdapter(ModelAdapter):
+    """Support vector machines, with any kernel."""
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
-        return is_a(estimator, "KernelRidge", "BaseLibSVM")
+    def handles(cls, estimator: Any) -> bool:
+        return is_a(estimator, "BaseLibSVM")
 
     def decisions(self, X: Rows) -> FloatArray:
         by_class = copy(self.estimator)
         by_class.decision_function_shape = "ovr"  # "ovo" has a column for each pair of classes
-        return Head(by_class, is_fitted=True).decisions(X)
+        return ModelAdapter(by_class).decisions(X)
+
+
+class KernelAdapter(SupportVectorAdapter, FisherMixin):
+    """Kernel ridge and support vector machines whose kernel is a covariance."""
+
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
+        super().__init__(estimator, is_fitted=is_fitted)
+        self._is_ridge = is_a(estimator, "KernelRidge")
+        self.fisher_needs_labels = not self._is_ridge
+
+    @classmethod
+    def handles(cls, estimator: Any) -> bool:
+        has_kernel = is_a(estimator, "KernelRidge", "BaseLibSVM")
+        return has_kernel and estimator.kernel not in _NOT_COVARIANCES
 
     def prior(self, n_labels: float) -> Prior:
         if self._is_ridge:

@@ -10,11 +10,11 @@ from sklearn.base import is_classifier
 from skactive._data import as_matrix
 from skactive._numerics.matrices import is_finite, softmax_in_place
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._base import Head, Prior
+from skactive.adapters._base import Prior
 from skactive.adapters._pipelines import is_a
 
 # These average their loss over the rows, so their penalty counts once for each label.
-_AVERAGING = ("_GeneralizedLinearRegressor", "BaseSGD", "ElasticNet", "LinearModelCV")
+_AVERAGING = ("_GeneralizedLinearRegressor", "BaseSGD", "ElasticNet", "LinearModelCV", "LassoLars", "LarsCV", "QuantileRegressor")
 
 _ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
     "identity": lambda values: values,
@@ -24,21 +24,23 @@ _ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
 }
 
 
-class Linear(Head):
-    """Any linear model. A regressor is taken as least squares."""
+class LinearAdapter(FisherMixin):
+    """Any linear model. A regressor is taken as least squares, unless it is a GLM."""
 
-    has_fisher = True
-
-    def __init__(self, estimator: Any, *, is_fitted: bool) -> None:
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
         super().__init__(estimator, is_fitted=is_fitted)
-        is_ridge = is_a(estimator, "_RidgeClassifierMixin")
-        self.fisher_is_label_free = is_ridge or not is_classifier(estimator)
-        self.has_weights = not is_classifier(estimator) or self.has_probabilities
+        if is_classifier(estimator):
+            self.likelihood = Likelihood() if self.has_probabilities else None
+            self.fisher_needs_labels = not is_a(estimator, "_RidgeClassifierMixin")
+        else:
+            self.likelihood = _regression_likelihood(estimator)
+            self.fisher_needs_labels = self.likelihood.weight_power != 0
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
+    def handles(cls, estimator: Any) -> bool:
         families = ("LinearModel", "LinearClassifierMixin", "BaseSGD", "_PLS", "MultinomialNB")
-        return is_a(estimator, *families, "ComplementNB") or hasattr(estimator, "coef_")
+        others = ("_GeneralizedLinearRegressor", "ComplementNB")
+        return is_a(estimator, *families, *others) or hasattr(estimator, "coef_")
 
     def prior(self, n_labels: float) -> Prior:
         has_intercept = bool(getattr(self.estimator, "fit_intercept", True))
@@ -50,36 +52,37 @@ class Linear(Head):
             return float(np.median(estimator.lambda_) / estimator.alpha_) if self.is_fitted else 1.0
         if getattr(estimator, "penalty", "l2") is None or is_a(estimator, "LinearRegression"):
             return 0.0
-        if (C := self.setting("C")) is not None and not is_a(estimator, "BaseSGD"):
+        if (C := hyperparameter(estimator, "C")) is not None and not is_a(estimator, "BaseSGD"):
             return float(1 / np.mean(C))
-        alpha = float(np.mean(self.setting("alpha", 1.0)))
+        alpha = float(np.mean(hyperparameter(estimator, "alpha", 1.0)))
         return alpha * n_labels if is_a(estimator, *_AVERAGING) else alpha
 
 
-class Logistic(Linear):
+class LogisticAdapter(LinearAdapter):
     """scikit-learn's own logistic regression, whose probabilities can be computed in place."""
 
     frees_gil = True
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
+    def handles(cls, estimator: Any) -> bool:
         kind = type(estimator)  # a subclass may predict in another way
         return kind.__name__ == "LogisticRegression" and kind.__module__.startswith("sklearn.")
 
     def probabilities(self, X: Rows) -> FloatArray:
-        weights = self.softmax_weights(X)
-        if weights is None or (logits := linear_logits(weights, X)) is None:
+        coefficients = self.softmax_coefficients(X)
+        if coefficients is None or (logits := linear_logits(coefficients, X)) is None:
             return super().probabilities(X)  # which also says what is wrong with X
         softmax_in_place(logits)
         return logits.T
 
-    def softmax_weights(self, X: Rows) -> FloatArray | None:
+    def softmax_coefficients(self, X: Rows) -> FloatArray | None:
+        """(classes, features + 1), intercept last, if X's probabilities are a softmax of them."""
         if not self._is_plain_softmax(X):
             return None
         coef = self.estimator.coef_
-        weights = np.zeros((max(len(coef), 2), coef.shape[1] + 1))  # two classes: the first has 0
-        weights[-len(coef) :, :-1], weights[-len(coef) :, -1] = coef, self.estimator.intercept_
-        return weights
+        coefficients = np.zeros((max(len(coef), 2), coef.shape[1] + 1))  # two classes: the first has 0
+        coefficients[-len(coef) :, :-1], coefficients[-len(coef) :, -1] = coef, self.estimator.intercept_
+        return coefficients
 
     def _is_plain_softmax(self, X: Rows) -> bool:
         estimator = self.estimator
@@ -97,54 +100,44 @@ class Logistic(Linear):
         )
 
 
-class Generalized(Linear):
-    """Poisson, gamma and Tweedie regression."""
-
-    def __init__(self, estimator: Any, *, is_fitted: bool) -> None:
-        super().__init__(estimator, is_fitted=is_fitted)
-        power = getattr(estimator, "power", 2 if is_a(estimator, "GammaRegressor") else 1)
-        link = getattr(estimator, "link", "log")
-        self.variance_power = power
-        self.has_log_link = link == "log" or (link == "auto" and power > 0)
-        # The weight is (d mean / d predictor)^2 over the variance.
-        self._exponent = 2 * self.has_log_link - power
-        self.fisher_is_label_free = self._exponent == 0
-
-    @classmethod
-    def suits(cls, estimator: Any) -> bool:
-        return is_a(estimator, "_GeneralizedLinearRegressor")
-
-    def curvature(self, X: Rows) -> FloatArray:
-        if self.fisher_is_label_free:
-            return super().curvature(X)
-        return np.abs(self.estimator.predict(X), dtype=float) ** self._exponent
 
 
-def linear_logits(weights: FloatArray, X: FloatArray) -> FloatArray | None:
-    """(len(weights), n), so that later steps run along memory; or None if X is not finite."""
-    with np.errstate(all="ignore"):
-        # In float32 a row's score would depend on its place in the chunk.
-        logits = weights[:, :-1] @ np.asarray(X, dtype=float).T
-    logits += weights[:, -1:]
-    return logits if is_finite(logits) else None
-
-
-class Perceptron(Head):
+class PerceptronAdapter(FisherMixin):
     """A linear model on its last hidden layer.
 
     The prior is 1, not `alpha`: stopping early regularises a net far more than its penalty does.
     """
 
-    has_fisher = has_weights = True
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
+        super().__init__(estimator, is_fitted=is_fitted)
+        is_poisson = getattr(estimator, "loss", None) == "poisson"
+        self.likelihood = Likelihood(1, log_link=True) if is_poisson else Likelihood()
 
     @classmethod
-    def suits(cls, estimator: Any) -> bool:
+    def handles(cls, estimator: Any) -> bool:
         return is_a(estimator, "BaseMultilayerPerceptron")
 
     def embed(self, X: Rows) -> Rows:
         if not self.is_fitted:
             return X
         net, hidden = self.estimator, as_matrix(X)
-        for weights, bias in zip(net.coefs_[:-1], net.intercepts_[:-1], strict=True):
-            hidden = _ACTIVATIONS[net.activation](hidden @ weights + bias)
+        for coefficients, bias in zip(net.coefs_[:-1], net.intercepts_[:-1], strict=True):
+            hidden = _ACTIVATIONS[net.activation](hidden @ coefficients + bias)
         return hidden
+
+
+def _regression_likelihood(estimator: Any) -> Likelihood:
+    if not is_a(estimator, "_GeneralizedLinearRegressor"):
+        return Likelihood()
+    power = getattr(estimator, "power", 2 if is_a(estimator, "GammaRegressor") else 1)
+    link = getattr(estimator, "link", "log")
+    return Likelihood(power, log_link=link == "log" or (link == "auto" and power > 0))
+
+
+def linear_logits(coefficients: FloatArray, X: FloatArray) -> FloatArray | None:
+    """(len(coefficients), n), so that later steps run along memory; or None if X is not finite."""
+    with np.errstate(all="ignore"):
+        # In float32 a row's score would depend on its place in the chunk.
+        logits = coefficients[:, :-1] @ np.asarray(X, dtype=float).T
+    logits += coefficients[:, -1:]
+    return logits if is_finite(logits) else None

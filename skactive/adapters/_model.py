@@ -1,37 +1,21 @@
-"""The face that any estimator shows to a strategy."""
+"""Model: the user's whole estimator, as strategies see it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from copy import copy
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.base import is_classifier, is_regressor
 
-from skactive._data import column_names, n_rows, reordered, take
-from skactive._data.dask import mapped
-from skactive._data.rejected import trial_of
-from skactive._data.rows import may_be_several_inputs, several_inputs_error
-from skactive._numerics.matrices import is_finite
-from skactive._typing import FloatArray, Matrix, Rows
-from skactive.adapters._pipelines import (
-    fit_unsupervised,
-    is_a,
-    is_frozen,
-    is_supervised,
-    split,
-    transform,
-    transformers,
-)
-from skactive.adapters._registry import family_of, head_of
+POOLINGS: dict[str, Callable[..., FloatArray]] = {"mean": np.mean, "max": np.max, "sum": np.sum}
 
 
-class Model:
+class Model(CarriesAdapter):
     """What a strategy may ask of the user's estimator, whatever its family.
 
-    Every method takes rows as the user gave them, and passes them through a pipeline's steps.
+    Every method takes rows as the user gave them, passes them through a pipeline's steps, and asks
+    the adapter of the last one. :meth:`supports` says which methods will work.
 
     Attributes
     ----------
@@ -54,28 +38,65 @@ class Model:
         is_multi_output: bool = False,
         embedding_layer: str | None = None,
         all_classes: list[Any] | None = None,
+        pooling: Any = "mean",
     ) -> None:
         self.estimator, self.is_fitted = estimator, is_fitted
         self.is_multi_output, self.all_classes = is_multi_output, all_classes
         self.steps, final = split(estimator)
-        self.head = head_of(final, is_fitted=is_fitted)
-        if embedding_layer is not None:
-            self.head.embed_at(embedding_layer)
+        # Any of its capabilities may be there, and `supports` says which.
+        self._adapter: Any = adapter_class(final)(final, is_fitted=is_fitted)
+        self._pooling = pooling
+        self._embeds_leaves = embedding_layer == "leaves" and self.supports("leaves")
+        if embedding_layer is not None and not self._embeds_leaves:
+            if not self.supports("layers"):
+                raise ValueError(
+                    f"embedding_layer names a layer of a skorch net, or is 'leaves' for trees, but "
+                    f"{self.name} has no {embedding_layer!r}. Leave it out."
+                )
+            self._adapter.embed_at(embedding_layer)
 
     @property
     def name(self) -> str:
         """The class name of the last step, for messages."""
-        return type(self.head.estimator).__name__
+        return type(self._adapter.estimator).__name__
 
     @property
     def is_classifier(self) -> bool:
         """Whether the model predicts classes."""
-        return is_classifier(self.head.estimator)
+        return is_classifier(self._adapter.estimator)
 
     @property
     def classes(self) -> np.ndarray:
         """The classes that the columns of :meth:`probabilities` stand for."""
-        return self.head.estimator.classes_
+        return self._adapter.estimator.classes_
+
+    @cached_property
+    def why_constant(self) -> str | None:
+        """Why the fitted model predicts the same for every row, if it is known to."""
+        return self._adapter.why_constant() if self.is_fitted else None
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether the model is fitted, and not known to predict a constant."""
+        return self.is_fitted and self.why_constant is None
+
+    def supports(self, capability: str) -> bool:
+        """Whether the model has one of the capabilities that :doc:`/guide/extending` lists."""
+        return self._first_unmet(capability) is None
+
+    def require(self, capability: str, needed_by: str) -> None:
+        """Unless :meth:`supports`, raise a ValueError that says what to try instead."""
+        if (unmet := self._first_unmet(capability)) is None:
+            return
+        if capability in _OF_LINEAR_MODELS and self._may_be_linear():
+            return
+        kind = "a regressor" if is_regressor(self._adapter.estimator) else "not one"
+        message = unmet.format(name=self.name, kind=kind, other=self._other_strategy())
+        raise ValueError(f"{needed_by} needs {message}")
+
+    def inputs(self, X: Rows) -> Rows:
+        """The rows as the last step of a pipeline sees them."""
+        return transform(self.steps, self._ordered(X))
 
     def outputs(self, X: Rows) -> FloatArray:
         """A classifier's probabilities, or a regressor's predictions."""
@@ -84,141 +105,239 @@ class Model:
         return np.asarray(self.estimator.predict(self._ordered(X)), dtype=float)
 
     def probabilities(self, X: Rows) -> FloatArray:
-        """Class probabilities, of shape (n, classes). See :func:`class_probabilities`."""
-        return self.head.probabilities(self.inputs(X))
+        """Class probabilities (n, classes). See :func:`~skactive.strategies.class_probabilities`."""
+        return self._adapter.probabilities(self.inputs(X))
 
     def margins(self, X: Rows) -> FloatArray:
         """How far each row's best class leads its second, from 0 for a tie to at most 1."""
-        return self.head.margins(self.inputs(X))
+        return self._adapter.margins(self.inputs(X))
 
     def spread(self, X: Rows) -> FloatArray:
         """The standard deviation of a regressor's prediction for each row."""
-        return self.head.spread(self.inputs(X))
+        return self._adapter.spread(self.inputs(X))
 
-    def member_predictions(self, X: Rows) -> FloatArray:
-        """An ensemble's probabilities (members, n, classes), or predictions (members, n)."""
-        return self.head.member_predictions(self.inputs(X))
+    def pooled(self, scores: FloatArray) -> FloatArray:
+        """One score for each row, from (n,) or (n, outputs), by the learner's `pooling`."""
+        if scores.ndim == 1:
+            return scores
+        pool = self._pooling if callable(self._pooling) else POOLINGS[self._pooling]
+        return pool(scores, axis=1)
 
     def embed(self, X: Rows) -> Rows:
         """A net's last hidden layer; for other models, the input of the last step."""
-        return self.head.embed(self.inputs(X))
+        if self._embeds_leaves and self.is_informative:
+            return self.leaf_features(X)
+        return self._adapter.embed(self.inputs(X))
 
-    def curvature(self, X: Rows) -> FloatArray:
-        """Each row's Fisher weight (n,), or its softmax probabilities (n, classes)."""
-        return self.head.curvature(self.inputs(X))
+    def member_predictions(self, X: Rows) -> FloatArray:
+        """An ensemble's probabilities (members, n, classes), or predictions (members, n)."""
+        return self._adapter.member_predictions(self.inputs(X))
+
+    def leaf_features(self, X: Rows, max_trees: int | None = None) -> Matrix:
+        """Indicators whose inner product is the share of trees that put two rows in one leaf."""
+        return self._adapter.leaf_features(self.inputs(X), max_trees)
+
+    def importances(self) -> FloatArray | None:
+        """How much the trees split on each column of :meth:`inputs`, if that is known."""
+        has_splits = self.is_informative and self.supports("leaves")
+        return self._adapter.importances() if has_splits else None
+
+    def fisher_features(self, X: Rows) -> Matrix:
+        """The features in which the model is linear."""
+        return self._adapter.fisher_features(self.inputs(X))
+
+    def fisher_weights(self, X: Rows) -> FloatArray:
+        """Each row's Fisher weight (n,), or from three classes its probabilities (n, classes)."""
+        return self._adapter.fisher_weights(self.inputs(X))
 
     def fisher_terms(self, X: Rows) -> tuple[Matrix, FloatArray]:
-        """The features in which the model is linear, and :meth:`curvature`."""
-        Z, curvature = self.head.fisher_terms(self.inputs(X))
-        if not (is_finite(Z) and np.isfinite(curvature).all()):
+        """:meth:`fisher_features` and :meth:`fisher_weights`, in one pass."""
+        Z, weights = self._adapter.fisher_terms(self.inputs(X))
+        if not (is_finite(Z) and np.isfinite(weights).all()):
             raise ValueError(
                 f"The features or predictions of {self.name} contain NaN or infinity, so those "
                 "rows have no Fisher information. Add an imputer to the pipeline, or drop them."
             )
-        return Z, curvature
+        return Z, weights
+
+    def prior(self, n_labels: float) -> Prior:
+        """The prior on the coefficients of the Fisher features, after `n_labels` labels."""
+        return self._adapter.prior(n_labels)
+
+    @property
+    def likelihood(self) -> Any:
+        """The :class:`~skactive.adapters.Likelihood` of a model with a `"posterior"`, or None."""
+        return getattr(self._adapter, "likelihood", None)
 
     @property
     def fisher_needs_fit(self) -> bool:
         """Whether the Fisher information depends on labels. For least squares it does not."""
-        return not self.head.fisher_is_label_free or any(map(is_supervised, self.steps))
+        needs_labels = getattr(self._adapter, "fisher_needs_labels", True)
+        return needs_labels or any(map(is_supervised, self.steps))
+
+    def softmax_coefficients(self, X: Rows) -> FloatArray | None:
+        """(classes, features + 1), if the probabilities are a softmax of the rows as they are."""
+        is_plain = isinstance(self._adapter, LogisticAdapter) and not self.steps
+        return self._adapter.softmax_coefficients(X) if is_plain else None
+
+    def has_dropout(self, X: Rows) -> bool:
+        """Whether the model is a net in which rows like X pass through dropout."""
+        return self.supports("layers") and self._adapter.has_dropout(self.inputs(X))
+
+    def dropout_predictions(self, seeds: IntArray, X: Rows) -> FloatArray:
+        """As :meth:`member_predictions`, with dropout on and one fixed mask for each seed."""
+        return self._adapter.dropout_predictions(self.inputs(X), seeds).astype(float)
+
+    def reinitialized(self, X: Rows, seed: int) -> Any:
+        """An unfitted copy of a net that will start from other weights. X is a few rows."""
+        return self._adapter.reinitialized(self.inputs(X), seed)
+
+    def with_loss_module(self) -> Any:
+        """An unfitted copy of a net that will learn to predict its loss."""
+        return self._adapter.with_loss_module()
+
+    def predicted_losses(self, X: Rows) -> FloatArray:
+        """The score of a net's loss module for each row."""
+        return self._adapter.predicted_losses(self.inputs(X))
 
     @property
     def frees_gil(self) -> bool:
         """Whether threads can predict at once. A pipeline's steps may well be plain Python."""
-        return self.head.frees_gil and not self.steps
+        return self._adapter.frees_gil and not self.steps
+
+    def predicts_several(self, X: Rows) -> bool:
+        """Whether the fitted model has several outputs, found by predicting the first row."""
+        return self._adapter.is_multi_output(self.inputs(take(X, slice(1))))
 
     def with_unsupervised_steps(self, X: Rows) -> "Model":
         """For a cold start: a copy that keeps the leading unsupervised steps, fitted on X."""
         model = copy(self)
         model.steps = fit_unsupervised(self.steps, X)
         if len(model.steps) < len(self.steps):  # no layer of a net could read what they give
-            model.head = head_of(self.head.estimator, is_fitted=False)
+            model._adapter = type(self._adapter)(self._adapter.estimator, is_fitted=False)
         return model
-
-    def inputs(self, X: Rows) -> Rows:
-        """The rows as the last step of a pipeline sees them."""
-        return transform(self.steps, self._ordered(X))
 
     def _ordered(self, X: Rows) -> Rows:
         return in_fitted_order(self.estimator, X) if self.is_fitted else X
 
+    def _first_unmet(self, capability: str) -> str | None:
+        check_option(capability, "capability", _CAPABILITIES)
+        return next((text for holds, text in _CAPABILITIES[capability] if not holds(self)), None)
 
-def in_fitted_order(fitted: Any, X: Rows) -> Rows:
-    """X with its columns in the order in which the estimator was fitted on them."""
-    steps, final = split(fitted)
-    if (names := column_names(X)) is None and steps:
-        return X
-    if names is not None:
-        X = reordered(X, getattr(_first_step(fitted), "feature_names_in_", None))
-    if not steps and n_rows(X) and _has_other_columns(final, X):
-        # Strategies read a model's trees or weights directly, which would skip its own check.
-        final.predict(take(X, slice(1)))
-    return X
+    def _may_be_linear(self) -> bool:
+        """Whether this is a user's own model, which only its `coef_` will show to be linear."""
+        is_unknown = type(self._adapter) is ModelAdapter and not self.is_fitted
+        return is_unknown and not type(self._adapter.estimator).__module__.startswith("sklearn.")
 
-
-def arranged(fitted: Any, X: Rows, X_labeled: Rows = None) -> Rows:
-    """Rows to predict on, with their columns in the order of the model, or of its labelled rows."""
-    check_texts(fitted, X, "X")
-    for names in (column_names(X_labeled), getattr(_first_step(fitted), "feature_names_in_", None)):
-        X = X if names is None else mapped(partial(reordered, names=names), X)
-    return X
+    def _other_strategy(self) -> str:
+        if self.supports("confidence"):
+            return "'margin' or 'auto'"
+        suits_fisher = self.supports("fisher") and not self.is_multi_output
+        return "'variance_reduction' or 'auto'" if suits_fisher else "'auto'"
 
 
-def conformed(estimator: Any, X: Rows, name: str) -> Rows:
-    """Rows for an estimator that is yet to be fitted. A frozen start knows its columns already."""
-    check_texts(estimator, X, name)
-    steps, _ = split(estimator)
-    starts_frozen = isinstance(steps[0] if steps else estimator, FrozenEstimator)
-    return mapped(partial(in_fitted_order, estimator), X) if starts_frozen else X
+def as_model(estimator: Any) -> Model:
+    return estimator if isinstance(estimator, Model) else Model(estimator)
 
 
-def check_texts(estimator: Any, X: Rows, name: str) -> None:
-    """Raise for a table before a text vectoriser, which would take the column names for texts."""
-    if len(getattr(X, "shape", ())) != 2 and not isinstance(X, Mapping):
-        return
-    if (vectorizer := _vectorizer(_first_step(estimator))) is None:
-        return
-    names = column_names(take(X, slice(1)))
-    takes_rows = any(
-        map(callable, (vectorizer.analyzer, vectorizer.preprocessor, vectorizer.tokenizer))
-    )
-    if names is None and takes_rows:  # a row of an array can be a list of tokens
-        return
-    column = f"{name}[:, 0]" if names is None else f"{name}[{names[0]!r}]"
-    raise ValueError(
-        f"{type(vectorizer).__name__} takes one text for each row, but {name} is a table. Pass the "
-        f"column of text, such as {column}, or choose it with a ColumnTransformer."
-    )
+#: A test, and the end of the message "X needs ..." for a model that fails it.
+_Condition = tuple[Callable[[Model], bool], str]
 
 
-def check_pool(estimator: Any, X: Rows) -> None:
-    """Raise for `[lefts, rights]`, which would pass for a pool of two rows."""
-    is_net = family_of(split(estimator)[1]).has_layers
-    if not may_be_several_inputs(X, min_ndim=1 if is_net else 2):
-        return
-    if not is_frozen(estimator) or trial_of(estimator.predict, X)(np.arange(1)) is not None:
-        raise several_inputs_error(X, "X_pool")
+def _has(mixin: type) -> Callable[[Model], bool]:
+    return lambda model: isinstance(model._adapter, mixin)
 
 
-def _first_step(estimator: Any) -> Any:
-    steps, final = split(estimator)
-    first = steps[0] if steps else final
-    first = first.estimator if isinstance(first, FrozenEstimator) else first
-    if not isinstance(first, Pipeline):
-        return first
-    return _first_step([*transformers(first), first.steps[-1][1]][0])
+def _unless(capability: str, condition: _Condition) -> _Condition:
+    return lambda model: model.supports(capability) or condition[0](model), condition[1]
 
 
-def _vectorizer(step: Any) -> Any:
-    if isinstance(step, FeatureUnion):
-        parts = (_vectorizer(_first_step(part)) for _, part in step.transformer_list)
-        return next((part for part in parts if part is not None), None)
-    return step if is_a(step, "_VectorizerMixin") else None
-
-
-def _has_other_columns(fitted: Any, X: Rows) -> bool:
-    names, known = column_names(X), getattr(fitted, "feature_names_in_", None)
-    if names is not None and known is not None:
-        return names != list(known)
-    is_table = len(getattr(X, "shape", ())) == 2
-    return is_table and X.shape[1] != getattr(fitted, "n_features_in_", X.shape[1])
+_CLASSIFIER: _Condition = (
+    lambda model: model.is_classifier,
+    "a classifier, but {name} is {kind}. Try {other}.",
+)
+_SINGLE_OUTPUT: _Condition = (
+    lambda model: not model.is_multi_output,
+    "one label or number for each row, but these targets are multi-label or multi-output. Try "
+    "'auto', 'committee' or 'core_set'.",
+)
+_REFIT: _Condition = (
+    lambda model: not is_frozen(model.estimator),
+    "a model that can be refitted, but this {name} is frozen. Try {other}.",
+)
+_CAPABILITIES: dict[str, list[_Condition]] = {
+    "classifier": [_CLASSIFIER],
+    "single_output": [_SINGLE_OUTPUT],
+    "refit": [_REFIT],
+    "probabilities": [
+        _CLASSIFIER,
+        (
+            lambda model: model._adapter.has_probabilities,
+            "predict_proba, but {name} has none. Wrap it in CalibratedClassifierCV.",
+        ),
+    ],
+    "confidence": [
+        _CLASSIFIER,
+        (
+            lambda model: model._adapter.has_confidence,
+            "predict_proba or decision_function, but {name} has neither. Try {other}.",
+        ),
+    ],
+    "spread": [
+        (
+            lambda model: not model.is_classifier,
+            "a regressor, but {name} is a classifier. Try {other}.",
+        ),
+        (
+            lambda model: model._adapter.has_spread,
+            "predict(return_std=True) or an ensemble's members, but {name} has neither. Try {other}.",
+        ),
+    ],
+    "fisher": [
+        (
+            _has(FisherMixin),
+            "a model with features of its own (a linear model, a kernel, a forest, boosted trees or "
+            "a net), but {name} offers none, and design on raw inputs can be worse than random. "
+            "Try {other}.",
+        ),
+        _unless("layers", _SINGLE_OUTPUT),
+    ],
+    "posterior": [
+        (
+            lambda model: model.likelihood is not None,
+            "a linear model with a likelihood, or a net, but {name} is neither. Leave the option "
+            "at 'auto'.",
+        ),
+        _SINGLE_OUTPUT,
+    ],
+    "least_squares": [
+        (
+            lambda model: (
+                model.likelihood == Likelihood()
+                and not (model.is_classifier or model._adapter.fisher_needs_labels)
+            ),
+            "a linear least-squares regressor, but {name} is not one. Try 'auto'.",
+        ),
+        _SINGLE_OUTPUT,
+    ],
+    "members": [
+        (
+            _has(MembersMixin),
+            "a forest, bagging, voting, AdaBoost or a net, but {name} has no such members. Try "
+            "members='bootstrap'.",
+        )
+    ],
+    "leaves": [(_has(LeavesMixin), "trees, but {name} has no leaves. Try {other}.")],
+    "layers": [(_has(LayersMixin), "a skorch net, but {name} is not one. Try members='auto'.")],
+    "loss_module": [
+        (
+            lambda model: getattr(model._adapter, "has_loss_module", False),
+            "a net from skactive.nn, but {name} is not one. Try {other}.",
+        )
+    ],
+    "losses": [
+        _unless("loss_module", _REFIT),
+        _unless("layers", _SINGLE_OUTPUT),
+    ],
+}
+_OF_LINEAR_MODELS = ("fisher", "posterior", "least_squares")

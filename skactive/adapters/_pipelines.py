@@ -1,4 +1,4 @@
-"""Taking a pipeline apart into its transformers and its final model."""
+"""Taking a pipeline apart into its steps and its final model, and passing rows to them."""
 
 from collections.abc import Sequence
 from inspect import Parameter, signature
@@ -36,8 +36,42 @@ def split(estimator: Any) -> tuple[list[Any], Any]:
 
 
 def transformers(pipeline: Pipeline) -> list[Any]:
-    """The steps before the last that transform X. Resamplers act during `fit` alone."""
+    """The steps before the last that transform X. Samplers act during `fit` alone."""
     return [step for _, step in pipeline.steps[:-1] if hasattr(step, "transform")]
+
+
+def is_pipeline(estimator: Any) -> bool:
+    """Whether the estimator has steps of its own, perhaps frozen or within a search."""
+    return isinstance(estimator, Pipeline) or bool(split(estimator)[0])
+
+
+def samplers(estimator: Any) -> list[Any]:
+    """The steps that add or drop rows during `fit`, as those of imbalanced-learn do."""
+    if is_a(estimator, "BaseSearchCV"):
+        return samplers(estimator.estimator)
+    if not isinstance(estimator, Pipeline):
+        return []
+    *leading, last = (step for _, step in estimator.steps)
+    return [step for step in leading if hasattr(step, "fit_resample")] + samplers(last)
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """The prefix of the parameters of the last step of nested pipelines, and that step."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        step, estimator = estimator.steps[-1]
+        prefix += f"{step}__"
+    return prefix, estimator
+
+
+def with_last_step(estimator: Any, new: Any) -> Any:
+    """A shallow copy of nested pipelines that ends in `new`."""
+    if is_a(estimator, "BaseSearchCV"):
+        return with_last_step(getattr(estimator, "best_estimator_", estimator.estimator), new)
+    if not isinstance(estimator, Pipeline):
+        return new
+    name, last = estimator.steps[-1]
+    return copy(estimator).set_params(steps=[*estimator.steps[:-1], (name, with_last_step(last, new))])
 
 
 def transform(steps: Sequence[Any], X: Rows) -> Rows:
@@ -87,3 +121,84 @@ def fit_unsupervised(steps: Sequence[Any], X: Rows) -> list[Any]:
         fitted.append(clone(step))
         X = transform([fitted[-1].fit(safe_for(step, X), None)], X)
     return fitted
+
+
+def in_fitted_order(fitted: Any, X: Rows) -> Rows:
+    """X with its columns in the order in which the estimator was fitted on them."""
+    steps, final = split(fitted)
+    if (names := column_names(X)) is None and steps:
+        return X
+    if names is not None:
+        X = reordered(X, getattr(_first_step(fitted), "feature_names_in_", None))
+    if not steps and n_rows(X) and _has_other_columns(final, X):
+        # Strategies read a model's trees or weights directly, which would skip its own check.
+        final.predict(take(X, slice(1)))
+    return X
+
+
+def arranged(fitted: Any, X: Rows, X_labeled: Rows = None) -> Rows:
+    """Rows to predict on, with their columns in the order of the model, or of its labelled rows."""
+    check_texts(fitted, X, "X")
+    for names in (column_names(X_labeled), getattr(_first_step(fitted), "feature_names_in_", None)):
+        X = X if names is None else mapped(partial(reordered, names=names), X)
+    return X
+
+
+def conformed(estimator: Any, X: Rows, name: str) -> Rows:
+    """Rows for an estimator that is yet to be fitted. A frozen start knows its columns already."""
+    check_texts(estimator, X, name)
+    steps, _ = split(estimator)
+    starts_frozen = isinstance(steps[0] if steps else estimator, FrozenEstimator)
+    return mapped(partial(in_fitted_order, estimator), X) if starts_frozen else X
+
+
+def check_texts(estimator: Any, X: Rows, name: str) -> None:
+    """Raise for a table before a text vectoriser, which would take the column names for texts."""
+    if len(getattr(X, "shape", ())) != 2 and not isinstance(X, Mapping):
+        return
+    if (vectorizer := _vectorizer(_first_step(estimator))) is None:
+        return
+    names = column_names(take(X, slice(1)))
+    takes_rows = any(
+        map(callable, (vectorizer.analyzer, vectorizer.preprocessor, vectorizer.tokenizer))
+    )
+    if names is None and takes_rows:  # a row of an array can be a list of tokens
+        return
+    column = f"{name}[:, 0]" if names is None else f"{name}[{names[0]!r}]"
+    raise ValueError(
+        f"{type(vectorizer).__name__} takes one text for each row, but {name} is a table. Pass the "
+        f"column of text, such as {column}, or choose it with a ColumnTransformer."
+    )
+
+
+def check_pool(estimator: Any, X: Rows) -> None:
+    """Raise for `[lefts, rights]`, which would pass for a pool of two rows."""
+    is_net = is_a(split(estimator)[1], "NeuralNet", package="skorch")
+    if not may_be_several_inputs(X, min_ndim=1 if is_net else 2):
+        return
+    if not is_frozen(estimator) or trial_of(estimator.predict, X)(np.arange(1)) is not None:
+        raise several_inputs_error(X, "X_pool")
+
+
+def _first_step(estimator: Any) -> Any:
+    steps, final = split(estimator)
+    first = steps[0] if steps else final
+    first = first.estimator if isinstance(first, FrozenEstimator) else first
+    if not isinstance(first, Pipeline):
+        return first
+    return _first_step([*transformers(first), first.steps[-1][1]][0])
+
+
+def _vectorizer(step: Any) -> Any:
+    if isinstance(step, FeatureUnion):
+        parts = (_vectorizer(_first_step(part)) for _, part in step.transformer_list)
+        return next((part for part in parts if part is not None), None)
+    return step if is_a(step, "_VectorizerMixin") else None
+
+
+def _has_other_columns(fitted: Any, X: Rows) -> bool:
+    names, known = column_names(X), getattr(fitted, "feature_names_in_", None)
+    if names is not None and known is not None:
+        return names != list(known)
+    is_table = len(getattr(X, "shape", ())) == 2
+    return is_table and X.shape[1] != getattr(fitted, "n_features_in_", X.shape[1])

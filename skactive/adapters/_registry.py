@@ -1,40 +1,101 @@
 """Finding the adapter for a model."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from skactive.adapters._base import Head
-from skactive.adapters._decisions import Propagation, Thresholded
-from skactive.adapters._ensembles import Ensemble, Trees
-from skactive.adapters._kernel import GaussianProcess, PairwiseKernel
-from skactive.adapters._linear import Generalized, Linear, Logistic, Perceptron
-from skactive.adapters._pipelines import is_a
+from skactive.adapters import _boosting
 
-#: The first that suits a model is its adapter.
-FAMILIES: tuple[type[Head], ...] = (
-    Logistic,
-    Generalized,
-    GaussianProcess,
-    PairwiseKernel,
-    Trees,
-    Ensemble,
-    Perceptron,
-    Thresholded,
-    Propagation,
-    Linear,
-    Head,
-)
+Adapter = TypeVar("Adapter", bound=type[ModelAdapter])
 
-
-def family_of(final: Any) -> type[Head]:
-    """The class of the adapter for a model."""
-    families = FAMILIES
-    if is_a(final, "NeuralNet", package="skorch"):  # so torch is there, and already loaded
-        from skactive.adapters._nets.adapter import Net
-
-        families = (Net, *families)
-    return next(family for family in families if family.suits(final))
+#: The first that handles a model is its adapter. Users' own are tried before these.
+_BUILT_IN: list[type[ModelAdapter]] = [
+    LogisticAdapter,
+    GaussianProcessAdapter,
+    KernelAdapter,
+    SupportVectorAdapter,
+    ForestAdapter,
+    TreesAdapter,
+    *_boosting.ADAPTERS,
+    EnsembleAdapter,
+    PerceptronAdapter,
+    ThresholdAdapter,
+    PropagationAdapter,
+    LinearAdapter,
+    ModelAdapter,
+]
+_REGISTERED: dict[tuple[str, str], type[ModelAdapter]] = {}
 
 
-def head_of(final: Any, *, is_fitted: bool) -> Head:
+def register_adapter(adapter: Adapter) -> Adapter:
+    """Use an adapter for the models that it handles, before the built-in and earlier ones.
+
+    It can be a class decorator. A class that is defined again, as in a notebook, replaces its
+    earlier self. A learner takes its model's adapter along to workers, and into a pickle.
+
+    Parameters
+    ----------
+    adapter : subclass of ModelAdapter
+    """
+    check_adapter_class(adapter)
+    key = adapter.__module__, adapter.__qualname__
+    _REGISTERED.pop(key, None)
+    _REGISTERED[key] = adapter
+    return adapter
+
+
+def check_adapter_class(adapter: Any) -> None:
+    if not (isinstance(adapter, type) and issubclass(adapter, ModelAdapter)):
+        raise TypeError(f"adapter must be a subclass of ModelAdapter, got {adapter!r}.")
+    missing = sorted(getattr(adapter, "__abstractmethods__", ()))
+    if not any("handles" in vars(base) for base in adapter.__mro__ if base is not ModelAdapter):
+        missing.insert(0, "the class method handles")
+    if missing:
+        raise TypeError(f"{adapter.__name__} must define {' and '.join(missing)}.")
+
+
+def adapter_class(final: Any) -> type[ModelAdapter]:
     """The adapter for the last step of a pipeline."""
-    return family_of(final)(final, is_fitted=is_fitted)
+    adapters = _BUILT_IN
+    if is_a(final, "NeuralNet", package="skorch"):  # so torch is there, and already loaded
+        from skactive.adapters._nets.adapter import ADAPTERS
+
+        adapters = [*ADAPTERS, *adapters]
+    return next(each for each in [*reversed(_REGISTERED.values()), *adapters] if each.handles(final))
+
+
+def fit_policy(estimator: Any) -> FitPolicy:
+    """The policy of an estimator's last step."""
+    return adapter_class(split(estimator)[1]).fit_policy
+
+
+@contextmanager
+def registered(adapter: type[ModelAdapter]) -> Iterator[None]:
+    """Register an adapter for the length of a block."""
+    before = dict(_REGISTERED)
+    register_adapter(adapter)
+    try:
+        yield
+    finally:
+        _REGISTERED.clear()
+        _REGISTERED.update(before)
+
+
+class CarriesAdapter:
+    """For an object with an `estimator`: its pickle registers that model's adapter, if a user's.
+
+    Otherwise a worker process would use the default adapter, and give other picks.
+    """
+
+    estimator: Any
+
+    def __getstate__(self) -> Any:
+        state = dict(super().__getstate__())  # type: ignore[call-overload]
+        final = split(self.estimator)[1] if _REGISTERED else None
+        if final is not None and (adapter := adapter_class(final)) in _REGISTERED.values():
+            state["_registered"] = adapter
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        adapter = state.pop("_registered", None)
+        if adapter is not None and (adapter.__module__, adapter.__qualname__) not in _REGISTERED:
+            register_adapter(adapter)
+        getattr(super(), "__setstate__", vars(self).update)(state)

@@ -279,14 +279,14 @@ def _run(
     learner = clone(template).set_params(strategy=strategy, random_state=seed)
     (X_pool, y_pool), (X_test, y_test) = ((take(X, part), y[part]) for part in split)
     scores, seconds = [], []
-    simulation = rounds(learner, learner._rows(X_pool, y_pool, {}))
+    simulation = rounds(learner, as_labeled_data(learner.estimator, X_pool, y_pool, {}))
     while True:
         with renumbered("X", "X", split[0]):
             if (latest := next(simulation, None)) is None:
                 break
         with renumbered("X", "X", split[1]):
-            scores.append(round_score(learner, scorer, X_test, y_test))
-        seconds.append(latest[1])
+            scores.append(round_score(latest.learner, scorer, X_test, y_test))
+        seconds.append(latest.query_seconds)
     return np.array(scores), np.array(seconds)
 
 
@@ -294,13 +294,13 @@ def _template(estimator: Any, budget: Any, batch_size: Any, random_state: Seed) 
     learner = clone(estimator) if isinstance(estimator, ActiveLearner) else ActiveLearner(estimator)
     given = {"budget": budget, "batch_size": batch_size, "random_state": random_state}
     learner.set_params(**{name: value for name, value in given.items() if value is not None})
-    learner.set_params(strategy="random")._check_settings()
+    check_settings(learner.set_params(strategy="random"))
     return learner
 
 
 def _checked_labels(learner: ActiveLearner, X: Rows, y: Any) -> np.ndarray:
-    targets = learner._rows(X, y, {}).y
-    return check_labels(targets, classify=is_classifier(learner), structured=learner._is_structured)
+    targets = as_labeled_data(learner.estimator, X, y, {}).y
+    return check_labels(targets, classify=is_classifier(learner), structured=takes_any_targets(learner.estimator))
 
 
 def _check_outputs_vary(estimator: Any, y: np.ndarray) -> None:
@@ -308,11 +308,11 @@ def _check_outputs_vary(estimator: Any, y: np.ndarray) -> None:
     is_constant = (y == y[0]).all(axis=0)
     if is_constant.all():
         raise ValueError(f"y must hold more than one class, but every row is {y[0].tolist()}.")
-    model = Model(estimator, is_fitted=False)
-    if is_constant.any() and fits_each_apart(model.head.estimator):
+    final = split(estimator)[1]
+    if is_constant.any() and fits_each_apart(final):
         raise ValueError(
-            f"Column {is_constant.argmax()} of y has only one class, but {model.name} needs two "
-            "in each. Leave it out."
+            f"Column {is_constant.argmax()} of y has only one class, but {type(final).__name__} "
+            "needs two in each. Leave it out."
         )
 
 

@@ -108,23 +108,12 @@ class _AreaScorer:
         y = y.toarray() if sparse.issparse(y) else y
         scorer = scorer_for(learner, get_scoring(self.scoring, learner))
         n_labels = round_ends(len(learner.queried_), self.step or learner.batch_size)
-        earlier = copy(learner)
+        classes = learner.classes
         if is_classifier(learner) and learner.y_.ndim == 1:
             # The scorer then gets a column for every class.
-            earlier.classes = np.union1d(learner.classes_, np.unique(y).tolist())
+            classes = np.union1d(learner.classes_, np.unique(y).tolist())
         scores = []
-        for state in _replay(learner, n_labels):
-            earlier._state = state
+        for earlier in replay(learner, n_labels):
+            earlier.classes = classes
             scores.append(round_score(earlier, scorer, X, y))
         return float(area(np.array(scores), n_labels))
-
-
-def _replay(learner: ActiveLearner, n_labels: IntArray) -> Iterator[State]:
-    """The learner's state when it had each of `n_labels`."""
-    final = learner._state
-    state = State(final.seed)
-    for n in n_labels:
-        if n == final.n_learned:
-            yield final
-        else:
-            yield (state := learner._current(replace(state, taught=final.taught.take(slice(n)))))

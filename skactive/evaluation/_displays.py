@@ -198,8 +198,7 @@ class UtilityDisplay:
         if coordinates is None and _is_plane(X_pool):
             coordinates = X_pool
         points, names = _points(coordinates, context, shown)
-        has_scores = _has_scores(last.strategy, context)
-        values = utilities(last.strategy, context, shown) if has_scores else None
+        values = _scores_or_none(last.strategy, context, shown)
         picks, labeled = (np.searchsorted(shown, rows) for rows in (picks, context.labeled))
         return cls(points, values, picks, labeled=labeled, axis_names=names).plot(ax)
 
@@ -233,12 +232,11 @@ def _axes(display: type, ax: Any) -> Any:
     return _pyplot(display).subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _has_scores(strategy: Any, context: Context) -> bool:
-    if not context.model.is_fitted and needs_fit(strategy, context.model):
-        return False
-    if isinstance(strategy := resolve(strategy), Delegating):
-        return _has_scores(strategy._active(context), context)
-    return callable(strategy) or hasattr(strategy, "prepare") or hasattr(strategy, "score_rows")
+def _scores_or_none(strategy: Any, context: Context, positions: IntArray) -> FloatArray | None:
+    try:
+        return context.scores(strategy, positions)
+    except (NotFittedError, NoScoresError):
+        return None
 
 
 def _is_plane(X: Rows) -> bool:
@@ -256,7 +254,7 @@ def _points(coordinates: Any, context: Context, shown: IntArray) -> tuple[FloatA
                 f"shape {points.shape}."
             )
         return points[shown], list(map(str, column_names(coordinates) or ["x0", "x1"]))
-    features = None if context._feature_map() is None else context.features(shown)
+    features = context.features(shown) if context.has_features else None
     if features is None or min(features.shape) < 2:
         raise ValueError(
             "The model has no two numeric features in which to draw these rows. Pass "

@@ -324,10 +324,10 @@ def draw_test_rows(
 
 
 def _default_strategy(model: Model) -> Stochastic:
-    if model.is_classifier and model.head.has_confidence:
+    if model.supports("confidence"):
         # An error is 0 or 1, so the variance is least for the square root of its probability.
         return Stochastic(least_confident, 0.5, uniform=_UNIFORM)
-    if not model.is_classifier and model.head.has_spread:
+    if model.supports("spread"):
         return Stochastic(predictive_std, uniform=_UNIFORM)
     raise ValueError(
         f"Active testing needs the model's confidence or spread, but {model.name} gives neither. "

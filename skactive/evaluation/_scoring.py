@@ -141,4 +141,4 @@ def _last_step(estimator: Any) -> Any:
 
 
 def _is_learner(estimator: Any) -> bool:
-    return hasattr(type(estimator), "cold_start")  # the learner imports this package
+    return isinstance(estimator, BaseLearner)

@@ -22,7 +22,8 @@ from skactive.strategies._imbalance import ClassBalanced, CostSensitiveMargin, R
 from skactive.strategies._loss.disagreement import Disagreement
 from skactive.strategies._loss.expected_error import ExpectedError
 from skactive.strategies._loss.learning_loss import LearningLoss
-from skactive.strategies._names import get_strategy_names
+from skactive._query.strategy import register_names
+from skactive._query.template import GreedyStrategy
 from skactive.strategies._random import Random, Stochastic
 from skactive.strategies._submodular import SubmodularGreedy
 from skactive.strategies._uncertainty import (
@@ -51,6 +52,7 @@ __all__ = [
     "ExpectedError",
     "FacilityLocation",
     "Graph",
+    "GreedyStrategy",
     "Hierarchical",
     "InformationDensity",
     "KernelVarianceReduction",
@@ -76,3 +78,47 @@ __all__ = [
     "margin",
     "predictive_std",
 ]
+
+_NAMED = {
+    "auto": Auto(),
+    "random": Random(),
+    "least_confident": least_confident,
+    "margin": margin,
+    "entropy": entropy,
+    "predictive_std": predictive_std,
+    "a_optimal": AOptimal(),
+    "variance_reduction": VarianceReduction(),
+    "d_optimal": DOptimal(),
+    "committee": Committee(),
+    "disagreement": Disagreement(),
+    "expected_error": ExpectedError(),
+    "density": InformationDensity(),
+    "hierarchical": Hierarchical(),
+    "graph": Graph(),
+    "facility_location": FacilityLocation(),
+    "log_determinant": LogDeterminant(),
+    "core_set": CoreSet(),
+    "max_herding": MaxHerding(),
+    "uncertainty_herding": UncertaintyHerding(),
+    "badge": BADGE(),
+    "lcmd": LCMD(),
+    "bald": BALD(),
+    "batch_bald": BatchBALD(),
+    "epig": EPIG(),
+    "learning_loss": LearningLoss(),
+}
+register_names(_NAMED)
+
+
+def get_strategy_names() -> list[str]:
+    """The names that `ActiveLearner(strategy=...)` accepts, sorted.
+
+    Each stands for a function or an object of this module, with default parameters.
+
+    Examples
+    --------
+    >>> from skactive.strategies import get_strategy_names
+    >>> "margin" in get_strategy_names()
+    True
+    """
+    return sorted(_NAMED)

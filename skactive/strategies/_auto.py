@@ -13,7 +13,7 @@ from skactive.adapters._pipelines import is_frozen
 from skactive.strategies._combinators import Delegating, Shortlist, Subsample
 from skactive.strategies._design.smooth import KernelVarianceReduction, RobustDesign
 from skactive.strategies._random import Random
-from skactive.strategies._uncertainty import or_uncertainty
+from skactive.strategies._uncertainty import or_default_uncertainty
 
 _NARROWING = 7  # after l labels, the shortlist is the most uncertain 7 / l of the pool
 _CANDIDATES = 1_000  # more than this many add little to a small batch
@@ -64,54 +64,55 @@ class Auto(Delegating):
         """
         check_count(n, "n")
         model = context.model
-        if context._feature_map() is None:
-            return or_uncertainty(None, model) if _has_uncertainty(model) else "random"
+        if not context.has_features:
+            return or_default_uncertainty(None, model) if _has_uncertainty(model) else "random"
         if _suits_robust_design(context, n):
             return RobustDesign()
         if model.is_classifier and _has_uncertainty(model):
             return _within_shortlist(KernelVarianceReduction(weights="margin"), context, n)
-        if not model.is_classifier and model.is_fitted and model.head.has_members:
+        if not model.is_classifier and model.is_informative and model.supports("members"):
             return KernelVarianceReduction(weights="predictive_std")
         return KernelVarianceReduction()
 
     def select(self, context: Context, n: int) -> Picks:
-        return select(self.choose(context, n), context, n)
+        return context.select(self.choose(context, n), n, return_scores=True)
 
     def _active(self, context: Context) -> Any:
         return self.choose(context, 1)
 
 
+class ColdStart(Delegating):
+    """Before there is a model: spread the picks over the pool, or draw if it is not numbers."""
+
+    def _active(self, context: Context) -> Any:
+        return KernelVarianceReduction() if context.has_features else "random"
+
+
+def as_row_wise(strategy: Any, model: Model) -> Any:
+    """`strategy` for rows that come one at a time, where "auto" has no batch to spread."""
+    is_auto = type(as_strategy(strategy)) is Auto
+    return or_default_uncertainty(None if is_auto else strategy, model)
+
+
 def _has_uncertainty(model: Model) -> bool:
-    head = model.head
-    return model.is_fitted and (head.has_confidence if model.is_classifier else head.has_spread)
+    return model.is_informative and (model.supports("confidence") or model.supports("spread"))
 
 
 def _suits_robust_design(context: Context, n: int) -> bool:
     model = context.model
-    if least_squares(model) or (model.fisher_needs_fit and not model.is_fitted):
+    if not model.supports("least_squares") or (model.fisher_needs_fit and not model.is_fitted):
         return False
-    width = context._required_feature_map()(take(context.pool.X, slice(1))).shape[1]
-    return width <= _ROBUST_FEATURES and n + sum(map(n_rows, context._chosen())) <= _ROBUST_ROWS
+    width = context.feature_map(take(context.pool.X, slice(1))).shape[1]
+    return width <= _ROBUST_FEATURES and n + sum(map(n_rows, context.chosen_rows())) <= _ROBUST_ROWS
 
 
 def _within_shortlist(strategy: Any, context: Context, n: int) -> Any:
-    """A young model's doubt is a poor guide, so its shortlist is long."""
+    """Uncertainty is unreliable with few labels, so the shortlist is then long."""
     size = len(context.pool)
-    n_labels = size if is_frozen(context.estimator) else len(context.y_labeled)
+    n_labels = size if not context.model.supports("refit") else len(context.y_labeled)
     length = size * _NARROWING // max(n_labels, _NARROWING)
     least = _CANDIDATES_A_PICK * n
     if length <= (most := max(least, _CANDIDATES)):
         return Shortlist("margin", strategy, max(length, least))
     # The same share of a sample is as good, and spares scoring the whole pool.
     return Subsample(Shortlist("margin", strategy, most), size * most // length)
-
-
-class Explore(Strategy):
-    """Spread the picks over the pool, or pick at random if the rows are not numbers."""
-
-    def needs_fit(self, model: Model) -> bool:
-        return False
-
-    def select(self, context: Context, n: int) -> Picks:
-        strategy = Random() if context._feature_map() is None else KernelVarianceReduction()
-        return strategy.select(context, n)

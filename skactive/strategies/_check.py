@@ -13,7 +13,6 @@ from skactive._data import Pool, as_rows, n_rows, take
 from skactive._query.arguments import make_context
 from skactive._query.running import check_compatible, describe, resolve, select
 from skactive._query.selection import NegativeUtilityError
-from skactive._training import fitting
 from skactive._typing import IntArray, Rows
 from skactive.adapters import Model
 
@@ -48,29 +47,28 @@ def check_strategy(strategy: Any, estimator: Any = None, X: Rows = None, y: Any 
     >>> check_strategy(two_best_agree)
     """
     estimator = _estimator_for(strategy) if estimator is None else estimator
-    check_compatible(
+    compatible_strategy(
         strategy, Model(estimator, is_fitted=False, is_multi_output=_is_multi_output(y))
     )
-    X, y = _toy_data(is_classifier(estimator)) if X is None else (as_rows(X), np.asarray(y))
+    X, y = toy_data(is_classifier(estimator), _POOL_SIZE + 15) if X is None else (as_rows(X), np.asarray(y))
     if n_rows(X) < _POOL_SIZE + 10 or y.shape[:1] != (n_rows(X),):
         raise ValueError(f"check_strategy needs {_POOL_SIZE + 10} or more rows, each with a label.")
-    trial = _Trial(strategy, estimator, X, y)
-    before = trial.fingerprint()
-    _check_counts(trial)
-    _check_repeatable(trial)
-    with trial.rule("must change neither its parameters, the model nor the data"):
-        _require(trial.fingerprint() == before, "one of them differs after a query")
+    case = _TestCase(strategy, estimator, X, y)
+    before = case.fingerprint()
+    _check_counts(case)
+    _check_repeatable(case)
+    with case.rule("must change neither its parameters, the model nor the data"):
+        require(case.fingerprint() == before, "one of them differs after a query")
 
 
-class _Trial:
+class _TestCase:
     """A fitted model and a small pool, to be queried in several ways."""
 
     def __init__(self, strategy: Any, estimator: Any, X: Rows, y: np.ndarray) -> None:
-        self.strategy, self.estimator = strategy, estimator
         X = deepcopy(X)
-        self.X, self.y = take(X, slice(-_POOL_SIZE)), y[:-_POOL_SIZE]
-        self.pool = take(X, slice(-_POOL_SIZE, None))
-        self.fitted = fitting.fit(estimator, self.X, self.y, {}, seed=0)
+        self.strategy, self.pool = strategy, take(X, slice(-_POOL_SIZE, None))
+        labeled = LabeledData(take(X, slice(-_POOL_SIZE)), y[:-_POOL_SIZE])
+        self.trainer = Trainer(estimator, data=labeled).trained()
 
     def picks(
         self,
@@ -82,74 +80,59 @@ class _Trial:
         **given: Any,
     ) -> IntArray:
         pool = Pool(self.pool) if pool is None else pool
-        if cold:
-            model = Model(fitting.fresh_copy(self.estimator, 0), is_fitted=False)
-            context = make_context(model, pool, 0, None, self.y[:0], **given)
-        else:
-            model = Model(self.fitted, is_multi_output=_is_multi_output(self.y))
-            context = make_context(model, pool, 0, self.X, self.y, **given)
-        return select(self.strategy if strategy is None else strategy, context, n)[0]
+        trainer = self.trainer.restarted().trained() if cold else self.trainer
+        context = make_context(trainer, trainer.model(), pool, ColdStart(), **given)
+        return with_outputs_counted(context).select(strategy or self.strategy, n)
 
     def fingerprint(self) -> str | None:
-        settings = {
-            name: repr(value)
-            for name, value in getattr(resolve(self.strategy), "__dict__", {}).items()
-        }
-        return joblib.hash(
-            [settings, self.pool, self.X, self.y, Model(self.fitted).outputs(self.pool)]
-        )
+        settings = {name: repr(value) for name, value in getattr(self.strategy, "__dict__", {}).items()}
+        data, outputs = self.trainer.data, self.trainer.model().outputs(self.pool)
+        return joblib.hash([settings, self.pool, data.X, data.y, outputs])
 
-    @contextmanager
-    def rule(self, rule: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise AssertionError(f"{describe(self.strategy)} {rule}: {error}") from error
+    def rule(self, rule: str) -> AbstractContextManager[None]:
+        return must(f"{describe(self.strategy)} {rule}")
 
 
-def _check_counts(trial: _Trial) -> None:
+def _check_counts(case: _TestCase) -> None:
     # `select` itself refuses a wrong count, a repeat, or a row that is not eligible.
-    with trial.rule("must pick 5 distinct rows of 20"):
-        best = trial.picks(5)
-    with trial.rule("must leave out pending and excluded rows"):
-        trial.picks(5, pending=best[:2], exclude=best[2:])
-    with trial.rule("must give all 3 rows that are left"):
-        trial.picks(5, exclude=np.setdiff1d(np.arange(_POOL_SIZE), [3, 11, 17]))
-    with trial.rule("must work on a pool of one row, or of none"):
+    with case.rule("must pick 5 distinct rows of 20"):
+        best = case.picks(5)
+    with case.rule("must leave out pending and excluded rows"):
+        case.picks(5, pending=best[:2], exclude=best[2:])
+    with case.rule("must give all 3 rows that are left"):
+        case.picks(5, exclude=np.setdiff1d(np.arange(_POOL_SIZE), [3, 11, 17]))
+    with case.rule("must work on a pool of one row, or of none"):
         for size in (1, 0):
-            trial.picks(5, pool=Pool(take(trial.pool, slice(size))))
-    with trial.rule("must work in a cold start"):
-        trial.picks(5, cold=True)
+            case.picks(5, pool=Pool(take(case.pool, slice(size))))
+    with case.rule("must work in a cold start"):
+        case.picks(5, cold=True)
     # Negative scores are allowed. They only rule out costs.
-    with trial.rule("must pick something within max_cost"), suppress(NegativeUtilityError):
+    with case.rule("must pick something within max_cost"), suppress(NegativeUtilityError):
         costs = 1.0 + np.arange(_POOL_SIZE) % 4
-        spent = costs[trial.picks(5, costs=costs, max_cost=6)].sum()
-        _require(0 < spent <= 6, f"it spent {spent} of 6")
+        spent = costs[case.picks(5, costs=costs, max_cost=6)].sum()
+        require(0 < spent <= 6, f"it spent {spent} of 6")
 
 
-def _check_repeatable(trial: _Trial) -> None:
-    expected = trial.picks(8)
+def _check_repeatable(case: _TestCase) -> None:
+    expected = case.picks(8)
     variants: dict[str, dict[str, Any]] = {
         "for the same seed (draw from context.rng alone)": {},
-        "when cloned": {"strategy": clone(trial.strategy, safe=False)},
+        "when cloned": {"strategy": clone(case.strategy, safe=False)},
         "for any chunk_size (a row's score must not depend on its chunk)": {
-            "pool": Pool(trial.pool, chunk_size=3)
+            "pool": Pool(case.pool, chunk_size=3)
         },
-        "for any n_jobs": {"pool": Pool(trial.pool, chunk_size=3, n_jobs=2)},
+        "for any n_jobs": {"pool": Pool(case.pool, chunk_size=3, n_jobs=2)},
     }
-    for case, arguments in variants.items():
-        with trial.rule(f"must give the same picks {case}"):
-            picks = trial.picks(8, **arguments)
-            _require(np.array_equal(picks, expected), f"got {expected}, then {picks}")
+    for condition, arguments in variants.items():
+        with case.rule(f"must give the same picks {condition}"):
+            picks = case.picks(8, **arguments)
+            require(np.array_equal(picks, expected), f"got {expected}, then {picks}")
 
 
 def _is_multi_output(y: Any) -> bool:
     return len(getattr(y, "shape", ())) == 2
 
 
-def _require(condition: bool, otherwise: str) -> None:
-    if not condition:
-        raise ValueError(otherwise)
 
 
 def _estimator_for(strategy: Any) -> Any:
@@ -167,14 +150,7 @@ def _estimator_for(strategy: Any) -> Any:
 
 def _accepts(strategy: Any, estimator: Any) -> bool:
     try:
-        check_compatible(strategy, Model(estimator, is_fitted=False))
+        compatible_strategy(strategy, Model(estimator, is_fitted=False))
     except ValueError:
         return False
     return True
-
-
-def _toy_data(classify: bool) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    y = np.arange(_POOL_SIZE + 15) % 3
-    X = rng.normal(size=(len(y), 4)) + 1.5 * np.eye(3, 4)[y]
-    return X, y if classify else X @ [1.0, -2.0, 0.5, 0.0] + rng.normal(size=len(y))

@@ -14,17 +14,16 @@ from skactive.adapters import Model
 class Delegating(Strategy):
     """A strategy that hands each query to the one that `_active` names."""
 
+    needs_model = False
+
     def _active(self, context: Context) -> Any:
         raise TypeError(f"{type(self).__name__} names no strategy.")
 
-    def needs_fit(self, model: Model) -> bool:
-        return False  # the active strategy answers for itself
-
     def select(self, context: Context, n: int) -> Picks:
-        return select(self._active(context), context, n)
+        return context.select(self._active(context), n, return_scores=True)
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
-        return utilities(self._active(context), context, positions)
+        return context.scores(self._active(context), positions)
 
 
 class Subsample(Delegating):
@@ -42,11 +41,10 @@ class Subsample(Delegating):
         self.size = size
 
     def check(self, model: Model) -> None:
-        check_compatible(self.strategy, model)
         check_count(self.size, "size")
 
-    def needs_fit(self, model: Model) -> bool:
-        return needs_fit(self.strategy, model)
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [self.strategy]
 
     def select(self, context: Context, n: int) -> Picks:
         return super().select(context.restrict(context.candidates(max(self.size, n))), n)
@@ -80,16 +78,14 @@ class Shortlist(Delegating):
         self.size = size
 
     def check(self, model: Model) -> None:
-        check_compatible(self.first, model)
-        check_compatible(self.then, model)
         check_count(self.size, "size", optional=True)
 
-    def needs_fit(self, model: Model) -> bool:
-        return needs_fit(self.first, model) or needs_fit(self.then, model)
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [self.first, self.then]
 
     def select(self, context: Context, n: int) -> Picks:
         size = 10 * n if self.size is None else max(self.size, n)
-        shortlist, _ = select(self.first, replace(context, max_cost=None), size)
+        shortlist = replace(context, max_cost=None).select(self.first, size)
         return super().select(context.restrict(shortlist), n)
 
     def _active(self, context: Context) -> Any:
@@ -111,9 +107,13 @@ class Switch(Delegating):
         self.after = after
 
     def check(self, model: Model) -> None:
-        check_compatible(self.first, model)
-        check_compatible(self.then, model)
         check_count(self.after, "after", minimum=0)
+
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [self.first, self.then]
+
+    def needs_fit(self, model: Model) -> bool:
+        return False  # the active strategy answers for itself
 
     def _active(self, context: Context) -> Any:
         n_labels = len(context.y_labeled) or len(context.labeled)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from skactive._checks import check_option
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
 from skactive._query.running import check_compatible, select
 from skactive._query.strategy import Picks, Strategy
@@ -15,7 +14,7 @@ from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters import Model
 from skactive.adapters._pipelines import is_frozen
 from skactive.strategies._combinators import Delegating
-from skactive.strategies._uncertainty import margin, or_uncertainty
+from skactive.strategies._uncertainty import margin, or_default_uncertainty
 
 
 class ClassBalanced(Delegating):
@@ -41,16 +40,14 @@ class ClassBalanced(Delegating):
     array([3, 3, 3])
     """
 
-    _needs = (_needs.classifier, _needs.one_output)
+    requires = ("classifier", "single_output")
+    needs_model = True
 
     def __init__(self, strategy: Any = None) -> None:
         self.strategy = strategy
 
-    def check(self, model: Model) -> None:
-        check_compatible(or_uncertainty(self.strategy, model), model)
-
-    def needs_fit(self, model: Model) -> bool:
-        return True
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [or_default_uncertainty(self.strategy, model)]
 
     def select(self, context: Context, n: int) -> Picks:
         candidates = context.candidates()
@@ -61,7 +58,7 @@ class ClassBalanced(Delegating):
         shares = np.bincount(turns, minlength=len(groups))
         parts = []
         for group, share in zip(groups, shares, strict=True):
-            parts.append(select(self._active(context), context.restrict(group), share))
+            parts.append(super().select(context.restrict(group), share))
             context = context.after(parts[-1][0])
         picks, scores = zip(*parts, strict=True)
         order = np.argsort(np.concatenate([np.arange(len(part)) for part in picks]), kind="stable")
@@ -69,7 +66,7 @@ class ClassBalanced(Delegating):
         return np.concatenate(picks)[order], np.concatenate(scores)[order] if has_scores else None
 
     def _active(self, context: Context) -> Any:
-        return or_uncertainty(self.strategy, context.model)
+        return or_default_uncertainty(self.strategy, context.model)
 
 
 class RareClass(Delegating):
@@ -82,7 +79,7 @@ class RareClass(Delegating):
     ----------
     label : class, optional
         The wanted class. By default it is the one with the fewest labels, which can change once
-        the hunt has gone well, so name it if you can.
+        the search has gone well, so name it if you can.
 
     Examples
     --------
@@ -96,7 +93,7 @@ class RareClass(Delegating):
     10
     """
 
-    _needs = (_needs.confidence, _needs.one_output)
+    requires = ("confidence", "single_output")
 
     def __init__(self, label: Any = None) -> None:
         self.label = label
@@ -124,9 +121,9 @@ class RareClass(Delegating):
         if wanted is None:
             wanted = min(classes, key=y.tolist().count, default=None)
         # A net has a column for a class that it has never seen.
-        if wanted in classes and (is_frozen(model.estimator) or wanted in y.tolist()):
-            return partial(_probability, classes.index(wanted))
-        return "core_set" if context._feature_map() else "random"
+        if wanted in classes and (not model.supports("refit") or wanted in y.tolist()):
+            return partial(_probability, model, classes.index(wanted))
+        return "core_set" if context.has_features else "random"
 
 
 class CostSensitiveMargin(Strategy):
@@ -148,14 +145,14 @@ class CostSensitiveMargin(Strategy):
 
     Examples
     --------
-    Missing the second class costs nine times a false alarm, so doubt is greatest at 10%:
+    Missing the second class costs nine times a false alarm, so uncertainty is greatest at 10%:
 
     >>> from skactive.strategies import CostSensitiveMargin
     >>> by_costs = CostSensitiveMargin([[0, 1], [9, 0]])
     >>> the_same = CostSensitiveMargin(threshold=0.1)
     """
 
-    _needs = (_needs.probabilities, _needs.one_output)
+    requires = ("probabilities", "single_output")
 
     def __init__(self, cost_matrix: Any = None, *, threshold: float | None = None) -> None:
         self.cost_matrix = cost_matrix
@@ -172,7 +169,7 @@ class CostSensitiveMargin(Strategy):
                 "Give a cost_matrix with a row and a column for each."
             )
         if len(costs) > len(model.classes):  # which of its rows the classes are is not known yet
-            return margin
+            return partial(margin, model)
         return partial(_cost_margin, model, costs - costs.min(axis=1, keepdims=True))
 
     def _costs(self) -> FloatArray:
@@ -204,8 +201,8 @@ def _turns(sizes: list[int]) -> IntArray:
     return groups[np.argsort(np.concatenate([np.arange(size) for size in sizes]), kind="stable")]
 
 
-def _probability(column: int, estimator: Any, X: Rows) -> FloatArray:
-    return Model(estimator).probabilities(X)[:, column]
+def _probability(model: Model, column: int, estimator: Any, X: Rows) -> FloatArray:
+    return model.probabilities(X)[:, column]
 
 
 def _cost_margin(model: Model, costs: FloatArray, X: Rows) -> FloatArray:

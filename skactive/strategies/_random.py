@@ -24,28 +24,25 @@ from skactive.adapters import Model
 from skactive.strategies._combinators import Switch
 
 
-class Random(Strategy):
-    """Pick uniformly among the eligible rows. Costs limit the batch, and do not sway it."""
+class Random(BatchStrategy):
+    """Pick uniformly among the eligible rows. Respects max_cost; the probabilities ignore costs."""
 
-    def needs_fit(self, model: Model) -> bool:
-        return False
+    needs_model = False
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
         # Not the query's own keys, or its samples would hold the lowest scores alone.
         return random_keys(context.seed + 2**32, positions)
 
-    def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(
-            max(CandidateSet.LARGE, n) if context.max_cost is None else None
-        )
-        scores = self.score_rows(context, candidates)
-        drawn = drawn_rows(scores, candidates, context, n)
-        return candidates[drawn], scores[drawn]
+    def choose_candidates(self, context: Context, n: int) -> IntArray:
+        return context.candidates(max(CandidateSet.LARGE, n) if context.max_cost is None else None)
+
+    def pick(self, context: Context, candidates: IntArray, n: int) -> Picks:
+        return context.top(self.score_rows(context, candidates), candidates, n, by_cost=False)
 
     def _draw(self, context: Context, n: int) -> tuple[Picks, FloatArray]:
         """The picks of :meth:`select`, and each one's probability given those before it."""
         picks = self.select(context, n)
-        return picks, 1 / (len(context.offer) - np.arange(len(picks[0])))
+        return picks, 1 / (context.n_candidates - np.arange(len(picks[0])))
 
 
 class Stochastic(Strategy):
@@ -81,23 +78,24 @@ class Stochastic(Strategy):
     array([0.5, 1. ])
     """
 
+    needs_model = False
+
     def __init__(self, strategy: Any, beta: float = 1.0, *, uniform: float = 0.0) -> None:
         self.strategy = strategy
         self.beta = beta
         self.uniform = uniform
 
     def check(self, model: Model) -> None:
-        check_compatible(self.strategy, model)
         check_number(self.beta, "beta", zero=True)
         check_number(self.uniform, "uniform", zero=True)
         if self.uniform >= 1:
             raise ValueError(f"uniform must be a share below 1, got {self.uniform!r}.")
 
-    def needs_fit(self, model: Model) -> bool:
-        return needs_fit(self.strategy, model)
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [self.strategy]
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
-        return weights(self.strategy, context, positions, "Stochastic")
+        return context.scores(self.strategy, positions, non_negative=True)
 
     def select(self, context: Context, n: int) -> Picks:
         return self._draw(context, n)[0]
@@ -109,8 +107,9 @@ class Stochastic(Strategy):
         logits = self._logits(utility)
         # A second query with no new labels has fewer candidates, and must not reuse the noise.
         rng = np.random.default_rng([int(context.rng.integers(2**32)), len(candidates)])
-        drawn = drawn_rows(logits + rng.gumbel(size=len(logits)), candidates, context, n)
-        return (candidates[drawn], utility[drawn]), _in_turn(logits, drawn)
+        picks, _ = context.top(logits + rng.gumbel(size=len(logits)), candidates, n, by_cost=False)
+        drawn = np.searchsorted(candidates, picks)
+        return (picks, utility[drawn]), _in_turn(logits, drawn)
 
     def _logits(self, utility: FloatArray) -> FloatArray:
         logits = self.beta * np.log(np.maximum(utility, np.finfo(float).tiny))
@@ -122,7 +121,7 @@ class Stochastic(Strategy):
 
 def check_draws(strategy: Any, user: str) -> None:
     """Raise unless the strategy knows the probabilities of its picks."""
-    resolved = resolve(strategy)
+    resolved = as_strategy(strategy)
     if isinstance(resolved, Switch):
         check_draws(resolved.first, user)
         check_draws(resolved.then, user)
@@ -136,16 +135,17 @@ def check_draws(strategy: Any, user: str) -> None:
 def draw(strategy: Any, context: Context, n: int) -> tuple[Picks, FloatArray]:
     """Up to `n` picks with their probabilities. A cold start draws uniformly, to have some."""
     check_draws(strategy, "return_probabilities")
+    compatible_strategy(strategy, context.model)
     if context.max_cost is not None:
         raise ValueError(
             "Selection probabilities are not known under max_cost, which skips rows. Leave it "
             "out, and limit the batch with n."
         )
-    while isinstance(strategy := resolve(strategy), Switch):
+    while isinstance(strategy := as_strategy(strategy), Switch):
         strategy = strategy._active(context)
-    if not (n := min(n, len(context.offer))):
+    if not (n := min(n, context.n_candidates)):
         return (np.empty(0, dtype=np.intp), np.empty(0)), np.empty(0)
-    return (Random() if must_wait(strategy, context) else strategy)._draw(context, n)
+    return (Random() if context.must_wait(strategy) else strategy)._draw(context, n)
 
 
 def _in_turn(logits: FloatArray, drawn: IntArray) -> FloatArray:

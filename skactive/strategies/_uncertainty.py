@@ -3,7 +3,6 @@
 from typing import Any
 
 from skactive._numerics.information import entropies
-from skactive._query import requirements as _needs
 from skactive._query.requirements import confidence, needs, spread
 from skactive._typing import FloatArray, Rows
 from skactive.adapters import Model
@@ -26,16 +25,17 @@ def class_probabilities(estimator: Any, X: Rows) -> FloatArray:
     array([[0.5 , 0.5 ],
            [0.04, 0.96]])
     """
-    return Model(estimator).probabilities(X)
+    return as_model(estimator).probabilities(X)
 
 
-@needs(confidence)
+@model_function("confidence")
 def least_confident(estimator: Any, X: Rows) -> FloatArray:
     """One minus the probability of the likeliest class."""
-    return 1 - mean_over_outputs(class_probabilities(estimator, X).max(axis=-1))
+    model = as_model(estimator)
+    return model.pooled(1 - model.probabilities(X).max(axis=-1))
 
 
-@needs(confidence)
+@model_function("confidence")
 def margin(estimator: Any, X: Rows) -> FloatArray:
     """One minus the gap between the two highest class probabilities.
 
@@ -49,32 +49,32 @@ def margin(estimator: Any, X: Rows) -> FloatArray:
     >>> margin(model, [[0], [5]]).round(2)
     array([1.  , 0.07])
     """
-    return 1 - mean_over_outputs(Model(estimator).margins(X))
+    model = as_model(estimator)
+    return model.pooled(1 - model.margins(X))
 
 
-@needs(confidence)
+@model_function("confidence")
 def entropy(estimator: Any, X: Rows) -> FloatArray:
     """Shannon entropy of the predicted class distribution, in nats."""
-    return mean_over_outputs(entropies(class_probabilities(estimator, X)))
+    model = as_model(estimator)
+    return model.pooled(entropies(model.probabilities(X)))
 
 
-@needs(spread)
+@model_function("spread")
 def predictive_std(estimator: Any, X: Rows) -> FloatArray:
     """A regressor's standard deviation, from `return_std` or across an ensemble's members."""
-    return mean_over_outputs(Model(estimator).spread(X))
+    model = as_model(estimator)
+    return model.pooled(model.spread(X))
 
 
-def or_uncertainty(strategy: Any, model: Model) -> Any:
+def or_default_uncertainty(strategy: Any, model: Model) -> Any:
     """`strategy`, or if it is None the name of the cheapest uncertainty that the model allows."""
     if strategy is not None:
         return strategy
     if model.is_classifier:
-        return "margin" if model.head.has_confidence else "committee"
-    if model.head.has_spread:
+        return "margin" if model.supports("confidence") else "committee"
+    if model.supports("spread"):
         return "predictive_std"
-    return "committee" if _needs.fisher(model) else "d_optimal"
+    return "d_optimal" if model.supports("fisher") else "committee"
 
 
-def as_row_wise(strategy: Any, model: Model) -> Any:
-    """`strategy` for rows that come one at a time, where "auto" has no batch to spread."""
-    return or_uncertainty(None if strategy == "auto" else strategy, model)

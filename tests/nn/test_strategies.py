@@ -27,7 +27,7 @@ from skactive.strategies import (
     get_strategy_names,
 )
 from skactive.strategies._committees.members import draw_members, source_of
-from skactive.strategies._design.fisher import Terms, information_root
+from skactive.strategies._design.fisher import FisherTerms, information_root
 from tests.nn.nets import (
     MLP,
     binary,
@@ -158,7 +158,7 @@ def test_the_last_layers_fisher_matrix_equals_autograds(n_classes):
     module = built(n_outputs=1 if n_classes == 2 else 3, norm=True, dropout=0.3).double()
     net = classifier(module) if n_classes == 3 else NeuralNetBinaryClassifier(module, verbose=0)
     learner = fitted(net, data=data)
-    terms = Terms.join([learner.make_context(X).model.fisher_terms(X)])
+    terms = FisherTerms.join([learner.make_context(X).model.fisher_terms(X)])
     root = information_root(terms.rows(full=True, intercept=True))
     if n_classes == 3:  # from contrasts back to the logits
         root = root @ np.kron(helmert(3), np.eye(9))

@@ -15,7 +15,7 @@ from skactive._data import n_rows, take
 from skactive._data.columns import FeatureMap
 from skactive._numerics.matrices import dense
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._base import Head, Prior, softmax_curvature
+from skactive.adapters._base import Prior, softmax_fisher_weights
 from skactive.adapters._nets import layers
 from skactive.adapters._nets.adapted import NO_WEIGHTS, Adapted, subclass
 from skactive.adapters._nets.dropout import Masks
@@ -24,41 +24,42 @@ from skactive.adapters._nets.loss_prediction import LossPrediction
 from skactive.adapters._nets.runtime import seeded, uncompiled
 
 
-class Net(Head):
-    """A linear model on the input of the net's last layer, with a prior of 1 as for any net."""
+class NetPolicy(FitPolicy):
+    partial_fit_on_all_rows = True  # some epochs on a few new rows would undo the old ones
 
-    has_layers = True
-    continues_on_new_rows = False  # some epochs on a few new rows would undo the old ones
-    _layer: str | None = None
-    _last: Tap | None = None
-
-    def __init__(self, estimator: Any, *, is_fitted: bool) -> None:
-        super().__init__(
-            self.adopt_fitted(estimator) if is_fitted else estimator, is_fitted=is_fitted
-        )
-        self.has_fisher = self.has_weights = is_classifier(estimator) or is_regressor(estimator)
-        self.takes_any_targets = not is_classifier(estimator)
-        self.predicts_loss = isinstance(estimator, LossPrediction)
-
-    @classmethod
-    def suits(cls, estimator: Any) -> bool:
-        return isinstance(estimator, NeuralNet) and not hasattr(estimator, "transform")
-
-    @classmethod
-    def adopt(cls, estimator: Any, classes: Any = None) -> Any:
+    def wrap(self, estimator: Any, classes: Any) -> Any:
         net = subclass(Adapted, estimator.__class__)(**estimator.get_params(deep=False))
         return _with_classes(net, classes)
 
-    @classmethod
-    def adopt_fitted(cls, estimator: Any, classes: Any = None) -> Any:
+    def wrap_fitted(self, estimator: Any, classes: Any) -> Any:
         if isinstance(estimator, Adapted):
             return estimator
         view: Adapted = object.__new__(subclass(Adapted, estimator.__class__))
         view.__dict__ = {"random_state": None, **vars(estimator)}
         return _with_classes(view, classes)
 
-    def check_sample_weight(self) -> None:
+    def takes_any_targets(self, estimator: Any) -> bool:
+        return not is_classifier(estimator)
+
+    def check_sample_weight(self, estimator: Any) -> None:
         raise TypeError(NO_WEIGHTS)
+
+
+class NetAdapter(LayersMixin):
+    """Any skorch net."""
+
+    fit_policy = NetPolicy()
+    _layer: str | None = None
+    _last: Tap | None = None
+
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
+        net = self.fit_policy.wrap_fitted(estimator, None) if is_fitted else estimator
+        super().__init__(net, is_fitted=is_fitted)
+        self.has_loss_module = isinstance(estimator, LossPrediction)
+
+    @classmethod
+    def handles(cls, estimator: Any) -> bool:
+        return isinstance(estimator, NeuralNet) and not hasattr(estimator, "transform")
 
     @property
     def has_probabilities(self) -> bool:
@@ -76,26 +77,6 @@ class Net(Head):
             return _side_by_side(X) if isinstance(X, Mapping) else _on_cpu(X)
         return self._read(X, self._last_layer(X))[0]
 
-    def fisher_features(self, X: Rows) -> Matrix:
-        return self.fisher_terms(X)[0]
-
-    def fisher_terms(self, X: Rows) -> tuple[Matrix, FloatArray]:
-        if not (tap := self._last_layer(X)).reads_input:
-            raise ValueError(
-                "A Fisher matrix needs a net that ends in a linear or convolutional layer, and "
-                "this one has none. Try 'auto'."
-            )
-        Z, outputs = self._read(X, tap)
-        if not is_classifier(self.estimator):
-            return Z, np.ones(len(Z))
-        return Z, softmax_curvature(self._decoded(outputs))
-
-    def prior(self, n_labels: float) -> Prior:
-        module = self.estimator.module_
-        names = layers.weight_layers(module)
-        last = layers.named_layers(module)[names[-1]] if names else None
-        return Prior(1.0, has_intercept=getattr(last, "bias", None) is not None)
-
     def has_dropout(self, X: Rows) -> bool:
         net = self.estimator
         with net.evaluating(), uncompiled(net.module_), Masks(seed=0) as masks:
@@ -106,7 +87,7 @@ class Net(Head):
         with self.estimator.evaluating(), uncompiled(self.estimator.module_):
             return np.stack([self._decoded(self._masked(X, int(seed))) for seed in seeds])
 
-    def restarted(self, X: Rows, seed: int) -> Any:
+    def reinitialized(self, X: Rows, seed: int) -> Any:
         net = clone(self.estimator).set_params(random_state=None)
         if isinstance(net.module, torch.nn.Module):  # perhaps pretrained, so keep the rest of it
             last = layers.named_layers(net.module)[self._last_layer(X).name]
@@ -173,6 +154,39 @@ class Net(Head):
         link = self.estimator._get_predict_nonlinearity()
         joined = torch.cat([link(layers.first_tensor(output)) for output in outputs])
         return self.estimator.decoded(to_numpy(joined))
+
+
+class LinearHeadAdapter(NetAdapter, FisherMixin):
+    """A classifier or regressor: linear in the input of its last layer, with a prior of 1."""
+
+    likelihood = Likelihood()
+
+    @classmethod
+    def handles(cls, estimator: Any) -> bool:
+        return super().handles(estimator) and (is_classifier(estimator) or is_regressor(estimator))
+
+    def fisher_features(self, X: Rows) -> Matrix:
+        return self.fisher_terms(X)[0]
+
+    def fisher_terms(self, X: Rows) -> tuple[Matrix, FloatArray]:
+        if not (tap := self._last_layer(X)).reads_input:
+            raise ValueError(
+                "A Fisher matrix needs a net that ends in a linear or convolutional layer, and "
+                "this one has none. Try 'auto'."
+            )
+        Z, outputs = self._read(X, tap)
+        if not is_classifier(self.estimator):
+            return Z, np.ones(len(Z))
+        return Z, softmax_fisher_weights(self._decoded(outputs))
+
+    def prior(self, n_labels: float) -> Prior:
+        module = self.estimator.module_
+        names = layers.weight_layers(module)
+        last = layers.named_layers(module)[names[-1]] if names else None
+        return Prior(1.0, has_intercept=getattr(last, "bias", None) is not None)
+
+
+ADAPTERS: list[type[ModelAdapter]] = [LinearHeadAdapter, NetAdapter]
 
 
 def _with_classes(net: Adapted, classes: Any) -> Adapted:

@@ -10,7 +10,6 @@ from skactive._checks import check_count, check_memory, check_option
 from skactive._data import n_rows, take
 from skactive._numerics import information
 from skactive._numerics.greedy import Objective, sample
-from skactive._query import requirements as _needs
 from skactive._query.arguments import target_rows
 from skactive._query.context import Context
 from skactive._query.selection import maximize
@@ -27,7 +26,7 @@ from skactive.strategies._committees.members import (
 from skactive.strategies._committees.posterior import noise_variance
 from skactive.strategies._design.fisher import FisherRows
 from skactive.strategies._design.woodbury import PrimalDesign
-from skactive.strategies._sampled import SampledRanking
+from skactive.strategies._sampled import BatchStrategy
 
 Measure = Callable[[FloatArray], FloatArray]
 
@@ -55,7 +54,7 @@ class _FromMembers(Strategy):
         measure = self._measure(context, members)
         if measure is information.vote_entropy:
             members = for_votes(members)
-        return partial(reduced, measure, members)
+        return partial(measured, measure, members, context.model)
 
     def _measure(self, context: Context, members: Members) -> Measure:
         if context.model.is_classifier:
@@ -138,7 +137,7 @@ class BALD(_FromMembers):
     """
 
 
-class BatchBALD(_FromMembers):
+class BatchBALD(_FromMembers, BatchStrategy):
     """Pick the batch whose labels together would tell most about the model's weights.
 
     Greedy on the joint mutual information. For a classifier that cannot exceed
@@ -160,7 +159,7 @@ class BatchBALD(_FromMembers):
     Kirsch, van Amersfoort and Gal, "BatchBALD", 2019.
     """
 
-    _needs = (_needs.one_output,)
+    requires = ("single_output",)
 
     def __init__(
         self,
@@ -177,10 +176,8 @@ class BatchBALD(_FromMembers):
     def check(self, model: Model) -> None:
         super().check(model)
         check_count(self.n_outcomes, "n_outcomes")
-        check_count(self.max_rows, "max_rows", optional=True)
 
-    def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(self.max_rows and max(self.max_rows, 2 * n))
+    def pick(self, context: Context, candidates: IntArray, n: int) -> Picks:
         members = draw_members(self.members, self.n_members, context)
         rows = np.concatenate([candidates, context.pending])
         check_memory(
@@ -196,7 +193,7 @@ class BatchBALD(_FromMembers):
                 objective.add(pending)
             return objective
 
-        picks, gains = maximize(make_objective, candidates, context, n, optimizer="plain")
+        picks, gains = context.maximize(make_objective, candidates, n, "plain")
         return picks, gains if context.model.is_classifier else gains / 2
 
     def _objective(self, context: Context, outputs: FloatArray) -> Objective:
@@ -208,7 +205,7 @@ class BatchBALD(_FromMembers):
         return design.objective(FisherRows(D, np.ones((len(D), 1, 1))))
 
 
-class EPIG(_FromMembers, SampledRanking):
+class EPIG(_FromMembers, BatchStrategy):
     """Ask for the labels that would tell most about the predictions for other rows.
 
     The score is the mutual information between a row's label and a random target row's. Unlike
@@ -232,7 +229,7 @@ class EPIG(_FromMembers, SampledRanking):
     active learning", 2023.
     """
 
-    _needs = (_needs.one_output,)
+    requires = ("single_output",)
 
     def __init__(
         self,

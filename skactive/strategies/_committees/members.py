@@ -1,5 +1,6 @@
 """A committee's members: bootstraps, a list, an ensemble, dropout or a posterior."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,9 +13,7 @@ from sklearn.pipeline import Pipeline
 from skactive._checks import check_count, check_option
 from skactive._data import as_rows, n_rows, take
 from skactive._numerics.matrices import blocks
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
-from skactive._training import fitting
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters import Model
 from skactive.adapters._base import mean_over_outputs
@@ -36,9 +35,9 @@ Members = Callable[[Rows], FloatArray]
 def check_members(members: Any, n_members: Any, model: Model) -> None:
     check_count(n_members, "n_members", minimum=2)
     if isinstance(members, str):
-        check_option(members, "members", ["auto", *SOURCES])
-        if members != "auto" and (lack := SOURCES[members][1](model)):
-            raise ValueError(f"members={members!r} needs {lack}")
+        check_option(members, "members", ["auto", *_SOURCES])
+        if members != "auto":
+            _check_source(members, model)
         return
     if not isinstance(members, Sequence) or len(members) < 2:
         raise ValueError(
@@ -50,68 +49,86 @@ def check_members(members: Any, n_members: Any, model: Model) -> None:
             raise ValueError(f"Each member must be a {kind}, as the model is, got {member!r}.")
 
 
+def _check_source(source: str, model: Model) -> None:
+    is_retrained = source == "ensemble" and model.supports("layers")
+    model.require("refit" if is_retrained else _SOURCES[source][1], f"members={source!r}")
+    likelihood = model.likelihood
+    if source == "mcmc" and likelihood and likelihood.variance_power and not likelihood.log_link:
+        raise ValueError(
+            f"members='mcmc' needs a log link, but this {model.name} has the identity. Try "
+            "members='laplace'."
+        )
+
+
 def source_of(members: Any, context: Context) -> Any:
     """`members`, with "auto" replaced by the cheapest source that the model has."""
     if not isinstance(members, str) or members != "auto":
         return members
-    if context.model.head.has_members:
+    if context.model.supports("members"):
         return "ensemble"
-    if _has_dropout(context):
+    if context.model.has_dropout(_some_rows(context)):
         return "dropout"
     if has_small_posterior(context):
         return "laplace"
-    check_members("bootstrap", 2, context.model)
+    _check_source("bootstrap", context.model)
     return "bootstrap"
 
 
 def draw_members(members: Any, n_members: int, context: Context) -> Members:
     y = context.y_labeled
-    if context.model.head.takes_any_targets and (y.ndim > 2 or y.dtype == object):
+    if y.ndim > 2 or y.dtype == object:
         raise ValueError(
             "A committee needs a number or a vector for each row, but these targets have more. "
             "Try 'learning_loss' or 'auto'."
         )
     source = source_of(members, context)
     if isinstance(source, str):
-        return SOURCES[source][0](context, n_members)
-    return fit_members(context, [(member, slice(None)) for member in source])
+        return _SOURCES[source][0](context, n_members)
+    return fit_others(context, source)
 
 
-def reduced(measure: Callable[[FloatArray], FloatArray], members: Members, X: Rows) -> FloatArray:
+def measured(
+    measure: Callable[[FloatArray], FloatArray], members: Members, model: Model, X: Rows
+) -> FloatArray:
     """`measure(members(X))`, in blocks that bound the memory of many members and classes."""
     if n_rows(X) <= 256:
-        return mean_over_outputs(measure(members(X)))
-    head = members(take(X, slice(256)))
+        return model.pooled(measure(members(X)))
+    first = members(take(X, slice(256)))
     rest = take(X, slice(256, None))
-    spans = blocks(n_rows(rest), head.size // 256, cells=2**20)
-    scores = [measure(head), *(measure(members(take(rest, span))) for span in spans)]
-    return mean_over_outputs(np.concatenate(scores))
+    spans = blocks(n_rows(rest), first.size // 256, cells=2**20)
+    scores = [measure(first), *(measure(members(take(rest, span))) for span in spans)]
+    return model.pooled(np.concatenate(scores))
 
 
 @dataclass(frozen=True)
-class _FittedMembers:
+class FittedMembers:
+    """Members that were fitted apart. They share the model's leading steps, or have their own."""
+
     model: Model
+    shared_steps: Callable[[Rows], Rows]
     members: list[Model]
+    has_own_steps: Sequence[bool]
     votes_only: bool = False  # whether logits will do for probabilities
 
     def __call__(self, X: Rows) -> FloatArray:
-        inputs = self.model.inputs(X)
+        inputs = self.shared_steps(X)
         if (logits := self._logits(inputs)) is not None:
             return from_logits(logits, self.votes_only)
-        outputs = [self._output(m, X if m.steps else inputs) for m in self.members]
+        pairs = zip(self.members, self.has_own_steps, strict=True)
+        outputs = [self._output(member, X if is_whole else inputs) for member, is_whole in pairs]
         # Stacked with the rows innermost, so that sums over classes run along memory.
         return np.moveaxis(np.stack([np.moveaxis(output, 0, -1) for output in outputs]), -1, 1)
 
     def _logits(self, inputs: Rows) -> FloatArray | None:
         """All in one product, if every member is a softmax of the inputs over the same classes."""
-        weights = []
-        for member in self.members:
-            own = None if member.steps else member.head.softmax_weights(inputs)
+        stacked = []
+        for member, is_whole in zip(self.members, self.has_own_steps, strict=True):
+            own = None if is_whole else member.softmax_coefficients(inputs)
             if own is None or not np.array_equal(member.classes, self.model.classes):
                 return None
-            weights.append(own)
-        logits = linear_logits(np.vstack(weights), inputs)
-        return None if logits is None else logits.reshape(len(weights), len(weights[0]), -1)
+            stacked.append(own)
+        logits = linear_logits(np.vstack(stacked), inputs)
+        return None if logits is None else logits.reshape(len(stacked), len(stacked[0]), -1)
 
     def _output(self, member: Model, X: Rows) -> FloatArray:
         output = member.outputs(X)
@@ -123,28 +140,39 @@ class _FittedMembers:
 
 def for_votes(members: Members) -> Members:
     """The same members, spared the softmax where only their first choice counts."""
-    if isinstance(members, _FittedMembers | WeightSamples):
+    if isinstance(members, FittedMembers | WeightSamples):
         return replace(members, votes_only=True)
     return members
 
 
-def fit_members(context: Context, plans: Sequence[tuple[Any, IntArray | slice]]) -> _FittedMembers:
-    """Fit each estimator on its labelled rows. All but a Pipeline replace the model's last step."""
-    X, y, weights = context.X_labeled, context.y_labeled, context.sample_weight
-    if not all(is_frozen(estimator) for estimator, _ in plans):
-        inputs = as_rows(context.model.inputs(labeled_rows(context, "Fitting a committee")))
-    seeds = context.rng.integers(2**31, size=len(plans)).tolist()
+def fit_resamples(context: Context, samples: list[IntArray], *, reseed: bool) -> FittedMembers:
+    """A copy of the model for each sample of the labelled rows."""
+    labeled_rows(context, "Fitting a committee")
+    shared, rest = context.trainer.after_shared_steps()
+    seeds = context.rng.integers(2**31, size=len(samples)).tolist()
+    fits = [
+        partial(rest.refit, rows, seed=seed if reseed else None)
+        for rows, seed in zip(samples, seeds, strict=True)
+    ]
+    return FittedMembers(context.model, shared, _run(context, fits), [False] * len(fits))
 
-    def task(estimator: Any, rows: IntArray | slice, seed: int) -> Callable[[], Any]:
-        if is_frozen(estimator):
-            return partial(_same, estimator)
-        params = {} if weights is None else {"sample_weight": weights[rows]}
-        seen = take(X if isinstance(estimator, Pipeline) else inputs, rows)
-        return partial(fitting.fit, estimator, seen, y[rows], params, seed)
 
-    tasks = (task(*plan, seed) for plan, seed in zip(plans, seeds, strict=True))
-    fitted = context.pool.run(_call, tasks, len(plans), description="members")
-    return _FittedMembers(context.model, [Model(member) for member in fitted])
+def fit_others(context: Context, estimators: Sequence[Any]) -> FittedMembers:
+    """Each estimator, fitted on the labelled rows. All but a pipeline replace the last step."""
+    if not all(map(is_frozen, estimators)):
+        labeled_rows(context, "Fitting a committee")
+    shared, rest = context.trainer.after_shared_steps()
+    seeds = context.rng.integers(2**31, size=len(estimators)).tolist()
+    are_whole = list(map(is_pipeline, estimators))
+    fits = [
+        (context.trainer if is_whole else rest).with_estimator(estimator, seed).refit
+        for estimator, is_whole, seed in zip(estimators, are_whole, seeds, strict=True)
+    ]
+    return FittedMembers(context.model, shared, _run(context, fits), are_whole)
+
+
+def _run(context: Context, fits: Sequence[Callable[[], Model]]) -> list[Model]:
+    return list(context.pool.run(operator.call, fits, len(fits), description="members"))
 
 
 def strata(context: Context) -> list[IntArray]:
@@ -156,9 +184,7 @@ def strata(context: Context) -> list[IntArray]:
 
 
 def _bootstrap(context: Context, n_members: int) -> Members:
-    draws = [_resample(context) for _ in range(n_members)]
-    last_step = fitting.unseeded(context.model.head.estimator)
-    return fit_members(context, [(last_step, rows) for rows in draws])
+    return fit_resamples(context, [_resample(context) for _ in range(n_members)], reseed=True)
 
 
 def _resample(context: Context) -> IntArray:
@@ -169,56 +195,38 @@ def _resample(context: Context) -> IntArray:
     rows = rng.choice(len(y), len(y))  # most sets of labels occur once, so they make no strata
     for column in y.T:
         missed = np.setdiff1d(column, column[rows])
-        rows = np.append(rows, [rng.choice(np.flatnonzero(column == c)) for c in missed]).astype(
-            int
-        )
+        added = [rng.choice(np.flatnonzero(column == label)) for label in missed]
+        rows = np.append(rows, np.array(added, dtype=int))
     return rows
 
 
 def _ensemble(context: Context, n_members: int) -> Members:
     """The model's own members, or a net trained again from other initial weights."""
     model = context.model
-    if model.head.has_members:
+    if model.supports("members"):
         return model.member_predictions
-    rows, seeds = _some_inputs(context), context.rng.integers(2**31, size=n_members).tolist()
-    return fit_members(context, [(model.head.restarted(rows, seed), slice(None)) for seed in seeds])
+    rows, seeds = _some_rows(context), context.rng.integers(2**31, size=n_members).tolist()
+    return fit_others(context, [model.reinitialized(rows, seed) for seed in seeds])
 
 
 def _dropout(context: Context, n_members: int) -> Members:
-    if not _has_dropout(context):
+    if not context.model.has_dropout(_some_rows(context)):
         raise ValueError(
             f"members='dropout' needs dropout, but the module of this {context.model.name} uses "
             "none. Add a torch.nn.Dropout to it, or try members='laplace'."
         )
-    return partial(_with_dropout, context.model, context.rng.integers(2**31, size=n_members))
+    return partial(context.model.dropout_predictions, context.rng.integers(2**31, size=n_members))
 
 
-def _with_dropout(model: Model, seeds: IntArray, X: Rows) -> FloatArray:
-    return model.head.dropout_predictions(model.inputs(X), seeds).astype(float)
+def _some_rows(context: Context) -> Rows:
+    return take(context.pool.X, slice(2))
 
 
-def _has_dropout(context: Context) -> bool:
-    head = context.model.head
-    return head.has_layers and head.has_dropout(_some_inputs(context))
-
-
-def _some_inputs(context: Context) -> Rows:
-    return context.model.inputs(take(context.pool.X, slice(2)))
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-def _call(task: Callable[[], Any]) -> Any:
-    return task()
-
-
-#: For each source, how to draw `n_members` from it, and what it needs of the model.
-SOURCES: dict[str, tuple[Callable[[Context, int], Members], _needs.Need]] = {
-    "bootstrap": (_bootstrap, _needs.refits),
-    "dropout": (_dropout, _needs.dropout),
-    "ensemble": (_ensemble, _needs.members),
-    "laplace": (laplace_members, _needs.weights),
-    "mcmc": (mcmc_members, _needs.likelihood),
+#: For each source, how to draw `n_members` from it, and what the model must support.
+_SOURCES: dict[str, tuple[Callable[[Context, int], Members], str]] = {
+    "bootstrap": (_bootstrap, "refit"),
+    "dropout": (_dropout, "layers"),
+    "ensemble": (_ensemble, "members"),
+    "laplace": (laplace_members, "posterior"),
+    "mcmc": (mcmc_members, "posterior"),
 }

@@ -11,11 +11,10 @@ from scipy.linalg import solve_triangular
 from skactive._checks import check_memory
 from skactive._data import take
 from skactive._numerics.matrices import softmax_in_place, with_ones
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
 from skactive._typing import FloatArray, Matrix, Rows
 from skactive.adapters import Model
-from skactive.strategies._design.fisher import Terms, contrasts, model_prior, prior_diagonal
+from skactive.strategies._design.fisher import FisherTerms, contrasts, model_prior, prior_diagonal
 from skactive.strategies._design.woodbury import precision_root
 
 #: Maps shifts to each row's loss above its tangent (n, m), and to the gradient (r, n, m).
@@ -137,7 +136,7 @@ class Posterior:
 
 def has_small_posterior(context: Context) -> bool:
     """Whether the Laplace approximation exists, and is quick enough to be a default."""
-    has_one = not _needs.weights(context.model) and len(context.y_labeled) > 0
+    has_one = context.model.supports("posterior") and len(context.y_labeled) > 0
     return has_one and _n_weights(context) <= _MAX_DEFAULT_WEIGHTS
 
 
@@ -158,17 +157,17 @@ def weight_posterior(context: Context) -> Posterior:
         job=f"A posterior over {size:,} weights",
         remedy="Use members='bootstrap', or fewer features.",
     )
-    Z, curvature = context.model.fisher_terms(labeled_rows(context, "A posterior"))
-    weights = np.ones(len(curvature)) if context.sample_weight is None else context.sample_weight
+    Z, fisher_weights = context.model.fisher_terms(labeled_rows(context, "A posterior"))
+    weights = np.ones(len(fisher_weights)) if context.sample_weight is None else context.sample_weight
     prior, _ = model_prior(context, None)
-    rows = Terms(Z, curvature, weights).rows(full=True, intercept=prior.has_intercept)
+    rows = FisherTerms(Z, fisher_weights, weights).rows(full=True, intercept=prior.has_intercept)
     diagonal = prior_diagonal(prior, _INTERCEPT_PRECISION, Z)
     return Posterior(rows.Z, weights, diagonal, precision_root(diagonal, rows))
 
 
 def design_matrix(model: Model, X: Rows, width: int) -> Matrix:
     """The rows' Fisher features, with a column of ones if the posterior has one."""
-    Z = model.head.fisher_features(model.inputs(X))
+    Z = model.fisher_features(X)
     return with_ones(Z) if Z.shape[1] < width else Z
 
 
@@ -197,7 +196,7 @@ class WeightSamples:
         if self.model.is_classifier:
             return from_logits(member_logits(outputs, Z, self.changes), self.votes_only)
         shift = shifts(Z, self.changes)
-        if self.model.head.has_log_link:
+        if self.model.likelihood.log_link:
             return outputs * np.exp(np.minimum(shift[0].T, 100))
         return outputs + shift[0].T
 
@@ -225,14 +224,14 @@ def mcmc_members(context: Context, n_members: int, temperature: float = 1.0) -> 
     if model.is_classifier:
         excess = partial(softmax_excess, outputs)
     else:
-        excess = partial(tweedie_excess, outputs, context.y_labeled, model.head.variance_power)
+        excess = partial(tweedie_excess, outputs, context.y_labeled, model.likelihood.variance_power)
     return WeightSamples(model, posterior.hamiltonian(excess, n_members, context.rng))
 
 
 def _is_generalized(model: Model) -> bool:
-    return model.head.has_log_link or model.head.variance_power != 0
+    return model.likelihood != Likelihood()
 
 
 def _n_weights(context: Context) -> int:
-    terms = Terms.join([context.model.fisher_terms(take(context.pool.X, slice(1)))])
+    terms = FisherTerms.join([context.model.fisher_terms(take(context.pool.X, slice(1)))])
     return (terms.Z.shape[1] + 1) * terms.rank

@@ -47,18 +47,18 @@ def contrasts(n_classes: int) -> FloatArray:
     return helmert(n_classes)
 
 
-def fisher_traces(curvature: FloatArray) -> FloatArray:
-    """One weight a row: `curvature` itself, or `1 - sum p^2` if it holds softmax probabilities."""
-    return curvature if curvature.ndim == 1 else (curvature * (1 - curvature)).sum(axis=1)
+def fisher_traces(fisher_weights: FloatArray) -> FloatArray:
+    """One weight a row: `fisher_weights` itself, or `1 - sum p^2` if it holds softmax probabilities."""
+    return fisher_weights if fisher_weights.ndim == 1 else (fisher_weights * (1 - fisher_weights)).sum(axis=1)
 
 
-def fisher_factors(curvature: FloatArray, *, full: bool) -> FloatArray:
+def fisher_factors(fisher_weights: FloatArray, *, full: bool) -> FloatArray:
     """S for each row, from its weight or from its softmax probabilities."""
-    if curvature.ndim == 1 or not full:
-        return np.sqrt(np.maximum(fisher_traces(curvature), 0))[:, None, None]
+    if fisher_weights.ndim == 1 or not full:
+        return np.sqrt(np.maximum(fisher_traces(fisher_weights), 0))[:, None, None]
     # diag(p) - p p' = diag(s) (I - s s') diag(s) with s = sqrt(p). A Householder reflection gives
     # a basis of the space orthogonal to s, and never divides by a small probability.
-    s = np.sqrt(curvature)
+    s = np.sqrt(fisher_weights)
     n_classes = s.shape[1]
     u = s + np.eye(n_classes)[-1]
     basis = np.eye(n_classes, n_classes - 1) - u[:, :, None] * (s[:, :-1] / u[:, -1:])[:, None, :]
@@ -128,39 +128,39 @@ def inverse_root(A: FloatArray) -> FloatArray:
 
 
 @dataclass(frozen=True)
-class Terms:
-    """Rows' Fisher features and curvature, with a weight for each row."""
+class FisherTerms:
+    """Rows' Fisher features and fisher_weights, with a weight for each row."""
 
     Z: Matrix
-    curvature: FloatArray
+    fisher_weights: FloatArray
     weights: FloatArray
 
     @classmethod
-    def join(cls, parts: Iterable[tuple[Matrix, FloatArray]]) -> "Terms":
-        Z, curvature = zip(*parts, strict=True)
-        joined = np.concatenate(curvature)
+    def join(cls, parts: Iterable[tuple[Matrix, FloatArray]]) -> "FisherTerms":
+        Z, fisher_weights = zip(*parts, strict=True)
+        joined = np.concatenate(fisher_weights)
         return cls(stack(Z), joined, np.ones(len(joined)))
 
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, rows: IntArray | slice) -> "Terms":
-        return Terms(self.Z[rows], self.curvature[rows], self.weights[rows])
+    def __getitem__(self, rows: IntArray | slice) -> "FisherTerms":
+        return FisherTerms(self.Z[rows], self.fisher_weights[rows], self.weights[rows])
 
     @property
     def rank(self) -> int:
         """The rank of one row's full Fisher matrix."""
-        return 1 if self.curvature.ndim == 1 else self.curvature.shape[1] - 1
+        return 1 if self.fisher_weights.ndim == 1 else self.fisher_weights.shape[1] - 1
 
     def rows(self, *, full: bool, intercept: bool) -> FisherRows:
         Z = with_ones(self.Z) if intercept else self.Z.astype(float, copy=False)
-        return FisherRows(Z, fisher_factors(self.curvature, full=full)).weighted(self.weights)
+        return FisherRows(Z, fisher_factors(self.fisher_weights, full=full)).weighted(self.weights)
 
 
-def chosen_terms(context: Context, model: Model) -> Terms:
+def chosen_terms(context: Context, model: Model) -> FisherTerms:
     """The terms of the labelled rows, with their weights, and then of the pending rows."""
-    batches = context._chosen()
-    terms = Terms.join(map(model.fisher_terms, batches or [take(context.pool.X, slice(1))]))
+    batches = context.chosen_rows()
+    terms = FisherTerms.join(map(model.fisher_terms, batches or [take(context.pool.X, slice(1))]))
     if context.sample_weight is not None:
         terms.weights[: len(context.sample_weight)] = context.sample_weight
     return terms[: sum(map(n_rows, batches))]
@@ -169,7 +169,7 @@ def chosen_terms(context: Context, model: Model) -> Terms:
 def model_prior(context: Context, precision: float | None) -> tuple[Prior, float]:
     """The prior of the weights, and the precision of the intercept."""
     weights = context.sample_weight
-    prior = context.model.head.prior(len(context.y_labeled) if weights is None else weights.sum())
+    prior = context.model.prior(len(context.y_labeled) if weights is None else weights.sum())
     if precision is None:
         return prior, WEAK
     return Prior(precision, prior.has_intercept, prior.kernel), precision

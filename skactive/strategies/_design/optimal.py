@@ -6,7 +6,6 @@ import numpy as np
 
 from skactive._checks import check_number
 from skactive._numerics.matrices import serial_lapack
-from skactive._query import requirements as _needs
 from skactive._query.arguments import target_rows
 from skactive._query.context import Context
 from skactive._query.selection import maximize
@@ -18,7 +17,7 @@ from skactive.strategies._design.problem import Criterion, FisherProblem
 
 
 class _FisherDesign(Strategy):
-    _needs = (_needs.fisher,)
+    requires = ("fisher",)
     _criterion: ClassVar[Criterion]
     X_target: Rows = None
 
@@ -35,16 +34,25 @@ class _FisherDesign(Strategy):
 
     def select(self, context: Context, n: int) -> Picks:
         with serial_lapack():
-            candidates, objective, optimizer = self._problem(context).shortlist(n)
-            return maximize(objective, candidates, context, n, optimizer=optimizer)
+            problem = self._problem(context, n)
+            candidates = problem.candidates()
+            objective, optimizer = problem.objective(candidates)
+            return context.maximize(objective, candidates, n, optimizer)
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
-        return np.concatenate(list(self._problem(context).first_gains(positions)))
+        return np.concatenate(list(self._problem(context, 1).first_gains(positions)))
 
-    def _problem(self, context: Context) -> FisherProblem:
-        exact = is_exact(self.exact)
-        target = target_rows(self.X_target, context)
-        return FisherProblem(context, self._criterion, self.prior_precision, exact, target)
+    def plan(self, context: Context, n: int = 10) -> DesignPlan:
+        """The shortcuts that a query of `n` rows would take, as a record to print.
+
+        Its fields may change between releases. See :doc:`/guide/fisher`.
+        """
+        compatible_strategy(self, context.model)
+        return self._problem(context, n).plan
+
+    def _problem(self, context: Context, n: int) -> FisherProblem:
+        exact, target = is_exact(self.exact), target_rows(self.X_target, context)
+        return FisherProblem(context, n, self._criterion, self.prior_precision, exact, target)
 
 
 class VarianceReduction(_FisherDesign):

@@ -17,7 +17,6 @@ from skactive._numerics.matrices import (
     stack,
     with_ones,
 )
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
 from skactive._query.running import check_compatible, needs_fit, weights
 from skactive._query.strategy import Picks
@@ -35,15 +34,17 @@ from skactive.strategies._design.kernels import (
     with_variance,
 )
 from skactive.strategies._design.woodbury import DualDesign
-from skactive.strategies._submodular import GreedyBatch
+from skactive.strategies._submodular import GreedyStrategy
 
 _ROUND = 300  # picks from one sample of candidates
+_KERNEL_TREES = 50  # enough to tell which rows are alike
 _WEAK = 0.01  # the least penalty on a weight, for a feature of unit variance
 
 
-class _SmoothDesign(GreedyBatch):
+class _SmoothDesign(GreedyStrategy):
     """What the two designs share. Neither criterion is submodular, so greedy is plain."""
 
+    needs_model = False
     optimizer = "plain"
     noise: float
     max_rows: int
@@ -52,14 +53,12 @@ class _SmoothDesign(GreedyBatch):
         check_number(self.noise, "noise")
         check_count(self.max_rows, "max_rows")
 
-    def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
-        score = super().score_rows
-        spans = blocks(len(positions), 1, cells=2 * self.max_rows)
-        return np.concatenate([score(context, positions[span]) for span in spans])
+    def _rows_scored_at_once(self) -> int:
+        return 2 * self.max_rows
 
     def _features(self, context: Context, batches: list[Rows], n_picked: int) -> Matrix:
         """The features of all the rows in `batches`, if there is room for the design."""
-        mapping, n = context._required_feature_map(), sum(map(n_rows, batches))
+        mapping, n = context.feature_map, sum(map(n_rows, batches))
         check_memory(
             n * (4 * row_cells(mapping(take(batches[0], slice(16)))) + 3 * n_picked),
             job=f"{type(self).__name__} on {n:,} rows",
@@ -118,25 +117,20 @@ class KernelVarianceReduction(_SmoothDesign):
         self.noise = noise
         self.max_rows = max_rows
 
-    def check(self, model: Model) -> None:
-        super().check(model)
-        if self.weights is not None:
-            check_compatible(self.weights, model)
-
-    def needs_fit(self, model: Model) -> bool:
-        return self.weights is not None and needs_fit(self.weights, model)
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [] if self.weights is None else [self.weights]
 
     def select(self, context: Context, n: int) -> Picks:
         rounds: list[Any] = []
         for start in range(0, n, _ROUND):
             if rounds:
                 context = context.after(rounds[-1][0])
-            if len(context.offer):
+            if context.n_candidates:
                 rounds.append(super().select(context, min(_ROUND, n - start)))
         picks, gains = map(np.concatenate, zip(*rounds, strict=True))
         return picks, gains
 
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+    def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         targets = context.sample(self.max_rows)
         batches = [*map(context.pool.take, (targets, candidates)), *self._chosen(context)]
         rows, share = self._rows(context, batches)
@@ -152,7 +146,7 @@ class KernelVarianceReduction(_SmoothDesign):
     def _chosen(self, context: Context) -> list[Rows]:
         """Up to `max_rows` of the pending and labelled rows, in that order of precedence."""
         kept: list[Rows] = []
-        for rows in reversed(context._chosen()):
+        for rows in reversed(context.chosen_rows()):
             if room := self.max_rows - sum(map(n_rows, kept)):
                 kept.append(take(rows, sample(np.arange(n_rows(rows)), room, context.seed + 1)))
         return kept
@@ -160,23 +154,21 @@ class KernelVarianceReduction(_SmoothDesign):
     def _weights(self, context: Context, targets: IntArray) -> FloatArray:
         if self.weights is None:
             return np.ones(len(targets))
-        w = weights(self.weights, context, targets, type(self).__name__)
+        w = context.scores(self.weights, targets, non_negative=True)
         return w if w.any() else np.ones(len(w))  # with no uncertainty left, just cover
 
     def _rows(self, context: Context, batches: list[Rows]) -> tuple[KernelRows, float]:
         """The rows of `batches`, led by the targets, and the factor on their kernel."""
         model, n_targets = context.model, n_rows(batches[0])
         Z = self._features(context, batches, max(map(n_rows, batches)))
-        importances = model.head.importances() if model.is_fitted else None
-        if importances is not None and len(importances) != Z.shape[1]:
-            importances = None  # the model read as numbers a column that is declared a category
+        importances = context.feature_map.by_feature(model.importances(), Z.shape[1])
         if not model.is_classifier:
-            space = _Space(model, Z, n_targets, importances)
+            space = _ScaledFeatures(model, Z, n_targets, importances)
             return KernelRows(space.points(1, power=0.25), space.points(1)).centred(n_targets), 1
-        near = _Space(model, Z, n_targets, importances).points(0.5, power=0.5)
+        near = _ScaledFeatures(model, Z, n_targets, importances).points(0.5, power=0.5)
         if importances is None:
             return KernelRows(near), 1
-        leaves = stack([model.head.leaves(model.inputs(rows)) for rows in batches])
+        leaves = stack([model.leaf_features(rows, _KERNEL_TREES) for rows in batches])
         return KernelRows(near, Points(leaves)), 0.5
 
 
@@ -217,7 +209,7 @@ class RobustDesign(_SmoothDesign):
     True
     """
 
-    _needs = (_needs.least_squares,)
+    requires = ("least_squares",)
 
     def __init__(self, *, noise: float = 0.1, max_rows: int = 1_500) -> None:
         self.noise = noise
@@ -226,8 +218,8 @@ class RobustDesign(_SmoothDesign):
     def needs_fit(self, model: Model) -> bool:
         return model.fisher_needs_fit
 
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
-        targets, chosen = context.sample(self.max_rows), context._chosen()
+    def make_objective(self, context: Context, candidates: IntArray) -> Objective:
+        targets, chosen = context.sample(self.max_rows), context.chosen_rows()
         n, n_chosen = len(targets), sum(map(n_rows, chosen))
         batches = [context.pool.take(targets), *chosen, context.pool.take(candidates)]
         (Z,) = drop_empty_columns(self._features(context, batches, n_chosen))
@@ -237,7 +229,7 @@ class RobustDesign(_SmoothDesign):
             remedy="Use KernelVarianceReduction.",
         )
         Z = dense(Z)
-        space = _Space(context.model, Z, n, None)
+        space = _ScaledFeatures(context.model, Z, n, None)
         rows = KernelRows(space.points(0.5), space.points(1))
         prior, _ = model_prior(context, None)
         y = np.asarray(context.y_labeled, dtype=float)
@@ -252,7 +244,7 @@ class RobustDesign(_SmoothDesign):
         return RidgeGap(moments, Z[n:], n_chosen, rows[:n], Z[:n], penalties)
 
 
-class _Space:
+class _ScaledFeatures:
     """Features, measured against their spread over the first `n_targets` rows."""
 
     def __init__(

@@ -27,8 +27,8 @@ from skactive._typing import FloatArray, IntArray, Matrix, Rows
 from skactive.adapters import FeatureMap, Model
 from skactive.strategies._design.fisher import FisherRows
 from skactive.strategies._design.woodbury import DualDesign
-from skactive.strategies._submodular import GreedyBatch
-from skactive.strategies._uncertainty import or_uncertainty
+from skactive.strategies._submodular import GreedyStrategy
+from skactive.strategies._uncertainty import or_default_uncertainty
 
 _BANDWIDTH_SHARE = 0.5  # of the median distance
 
@@ -41,7 +41,7 @@ def squared_bandwidth(bandwidth: float | None, points: Points) -> float:
     return _BANDWIDTH_SHARE**2 * typical_squared_distance(points)
 
 
-class FacilityLocation(GreedyBatch):
+class FacilityLocation(GreedyStrategy):
     """Pick rows such that every pool row has a similar one among the labelled and the picked.
 
     Maximises `sum_u w_u max_q sim(u, q)`, where `sim` is the pool's largest squared distance
@@ -72,6 +72,8 @@ class FacilityLocation(GreedyBatch):
     array([3, 1])
     """
 
+    needs_model = False
+
     def __init__(
         self,
         *,
@@ -88,11 +90,9 @@ class FacilityLocation(GreedyBatch):
     def check(self, model: Model) -> None:
         super().check(model)
         check_exact(self.exact)
-        if (utility := self._utility(model)) is not None:
-            check_compatible(utility, model)
 
-    def needs_fit(self, model: Model) -> bool:
-        return (utility := self._utility(model)) is not None and needs_fit(utility, model)
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [] if (utility := self._utility(model)) is None else [utility]
 
     def _utility(self, model: Model) -> Any:
         return self.weights
@@ -105,27 +105,26 @@ class FacilityLocation(GreedyBatch):
         return None if is_exact(self.exact) else self.max_rows
 
     def select(self, context: Context, n: int) -> Picks:
-        limit = self._limit and max(self._limit, 2 * n)
-        if limit and len(context.offer) > limit:
-            candidates, covered = self._first_stage(context, limit, n)
-        else:
-            candidates, covered = context.candidates(), self._covered(context)
-        objective = partial(self._objective, context, candidates, covered)
-        return maximize(objective, candidates, context, n, optimizer=self.optimizer)
+        limit = row_limit(self._limit, n)
+        if not limit or context.n_candidates <= limit:
+            return self.pick(context, context.candidates(), n)
+        candidates, covered = self._preselect(context, limit, n)
+        objective = partial(self.make_objective, context, candidates, covered)
+        return context.maximize(objective, candidates, n, self.optimizer)
 
-    def _first_stage(self, context: Context, size: int, n: int) -> tuple[IntArray, _Covered]:
+    def _preselect(self, context: Context, size: int, n: int) -> tuple[IntArray, _Covered]:
         """Candidates and covered rows, found with the help of a draft batch from a sample.
 
         The best picks lie near the middles of the draft's clusters, or far from all of them.
         """
-        sample, covered = context.offer.sample(size // 2, context.seed + 1), self._covered(context)
-        objective = partial(self._objective, context, sample, covered)
-        draft = maximize(objective, sample, context, n, optimizer="stochastic")[0]
+        sample, covered = context.candidates(size // 2, draw=1), self._covered(context)
+        objective = partial(self.make_objective, context, sample, covered)
+        draft = context.maximize(objective, sample, n, "stochastic")[0]
         middles, slack = cluster_means(*covered, context.features(draft), context.chosen_features())
-        score = partial(_centrality, context._required_feature_map(), middles, slack)
-        central = gather(context, score, max(size // 4, n), max(size // 4, n))
-        later = replace(context.after(draft), offer=context.offer)
-        far = gather(later, distance_scorer(later, covered[0], size), max(size // 10, 1), 0)
+        score = partial(_centrality, context.feature_map, middles, slack)
+        central = preselect(context, score, max(size // 4, n), max(size // 4, n))
+        later = replace(context.after(draft), candidate_set=context.candidate_set)
+        far = preselect(later, distance_scorer(later, covered[0], size), max(size // 10, 1), 0)
         # A fresh sample, since the draft has been fitted to the first.
         positions = np.union1d(far.best, later.sample(size))
         covered = self._covered(context, positions, far.weights(positions, len(context.pool)))
@@ -142,7 +141,7 @@ class FacilityLocation(GreedyBatch):
             else counts
         )
         if (utility := self._utility(context.model)) is not None:
-            weighted = w * weights(utility, context, positions, type(self).__name__)
+            weighted = w * context.scores(utility, positions, non_negative=True)
             w = weighted if weighted.any() else w  # with no uncertainty left, just cover
         return context.features(positions), w
 
@@ -197,7 +196,7 @@ class MaxHerding(FacilityLocation):
 
 
 class UncertaintyHerding(MaxHerding):
-    """MaxHerding in which each covered row counts as much as the model is unsure of it.
+    """MaxHerding in which each covered row counts as much as the model is uncertain of it.
 
     Parameters
     ----------
@@ -213,10 +212,10 @@ class UncertaintyHerding(MaxHerding):
     """
 
     def _utility(self, model: Model) -> Any:
-        return or_uncertainty(self.weights, model)
+        return or_default_uncertainty(self.weights, model)
 
 
-class LogDeterminant(GreedyBatch):
+class LogDeterminant(GreedyStrategy):
     """Pick rows that are unlike each other and unlike the labelled ones.
 
     Maximises `log det(I + K / noise)` for a Gaussian kernel matrix K, which is what the batch
@@ -234,6 +233,8 @@ class LogDeterminant(GreedyBatch):
     max_rows : int or None, default=5000
         Choose within a uniform sample of this many candidates. None uses all.
     """
+
+    needs_model = False
 
     def __init__(
         self,
@@ -253,10 +254,7 @@ class LogDeterminant(GreedyBatch):
         check_number(self.bandwidth, "bandwidth", optional=True)
         check_number(self.noise, "noise")
 
-    def needs_fit(self, model: Model) -> bool:
-        return False
-
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+    def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         features = context.features(context.sample(1000)), context.features(candidates)
         reference, *sets = as_points(*features, context.chosen_features())
         check_memory(

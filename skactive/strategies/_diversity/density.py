@@ -17,7 +17,7 @@ from skactive._query.strategy import Picks, Strategy
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
 from skactive.adapters import Model
 from skactive.strategies._diversity.coverage import gaussian, squared_bandwidth
-from skactive.strategies._uncertainty import or_uncertainty
+from skactive.strategies._uncertainty import or_default_uncertainty
 
 #: Turns squared distances into similarities, in place.
 Similarity = Callable[[FloatArray], FloatArray]
@@ -42,6 +42,8 @@ class InformationDensity(Strategy):
     Settles and Craven, "An analysis of active learning strategies for sequence labeling", 2008.
     """
 
+    needs_model = False
+
     def __init__(
         self,
         strategy: Any = None,
@@ -56,13 +58,12 @@ class InformationDensity(Strategy):
         self.max_rows = max_rows
 
     def check(self, model: Model) -> None:
-        check_compatible(or_uncertainty(self.strategy, model), model)
         check_number(self.beta, "beta", zero=True)
         check_option(self.similarity, "similarity", ("gaussian", "euclidean", "cosine"))
         check_count(self.max_rows, "max_rows", optional=True)
 
-    def needs_fit(self, model: Model) -> bool:
-        return needs_fit(or_uncertainty(self.strategy, model), model)
+    def sub_strategies(self, model: Model) -> list[Any]:
+        return [or_default_uncertainty(self.strategy, model)]
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
         return self._utility(context, positions) * self._density(context, positions) ** self.beta
@@ -74,11 +75,11 @@ class InformationDensity(Strategy):
             kept = self._contenders(context, candidates, utility, n)
             candidates, utility = candidates[kept], utility[kept]
         scores = utility * self._density(context, candidates) ** self.beta
-        return best_rows(scores, candidates, context, n)
+        return context.top(scores, candidates, n)
 
     def _utility(self, context: Context, positions: IntArray) -> FloatArray:
-        strategy = or_uncertainty(self.strategy, context.model)
-        return weights(strategy, context, positions, "InformationDensity")
+        strategy = or_default_uncertainty(self.strategy, context.model)
+        return context.scores(strategy, positions, non_negative=True)
 
     def _contenders(
         self, context: Context, candidates: IntArray, utility: FloatArray, n: int
@@ -87,7 +88,7 @@ class InformationDensity(Strategy):
         reference = context.features(context.sample(self.max_rows))
         width = squared_bandwidth(None, *as_points(reference))
         bounds = partial(_gaussian_bounds, width, reference)
-        scorer = partial(_of_features, bounds, context._required_feature_map())
+        scorer = partial(_of_features, bounds, context.feature_map)
         low, high = utility * context.pool.values(scorer, candidates).T ** self.beta
         return high >= np.partition(low, -n)[-n]
 
@@ -103,7 +104,7 @@ class InformationDensity(Strategy):
             if len(points) == len(context.pool) < 2 * len(positions):
                 return _mutual_similarity(similarity, points)[positions]
             density = partial(_mean_similarity, similarity, reference)
-        scorer = partial(_of_features, density, context._required_feature_map())
+        scorer = partial(_of_features, density, context.feature_map)
         return context.pool.values(scorer, positions)
 
 

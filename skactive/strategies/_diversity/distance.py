@@ -9,14 +9,13 @@ import numpy as np
 from skactive._numerics.distances import Points, as_points
 from skactive._numerics.greedy import Batch, Objective, random_keys
 from skactive._numerics.matrices import squared_norms
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
 from skactive._query.selection import basket, maximize
-from skactive._query.stages import Gathered, check_exact, distance_scorer, gather, shortlist_size
+from skactive._query.stages import Preselection, check_exact, distance_scorer, gather, shortlist_size
 from skactive._query.strategy import Picks, Strategy
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters import FeatureMap, Model
-from skactive.strategies._submodular import GreedyBatch
+from skactive.strategies._submodular import GreedyStrategy
 
 _PASSES = 4
 _FLOOR_SAMPLE = 2_000
@@ -24,8 +23,10 @@ _FLOOR_SAMPLE = 2_000
 _PROPOSALS = 128  # drawn at once by rejection sampling
 
 
-class _Traversal(GreedyBatch):
+class _Traversal(GreedyStrategy):
     """What core-set and LCMD share: on a large pool, greedy on shortlists of far rows."""
+
+    needs_model = False
 
     def __init__(self, *, exact: bool | str = "auto") -> None:
         self.exact = exact
@@ -33,24 +34,19 @@ class _Traversal(GreedyBatch):
     def check(self, model: Model) -> None:
         check_exact(self.exact)
 
-    def needs_fit(self, model: Model) -> bool:
-        return False
-
     def select(self, context: Context, n: int) -> Picks:
         size = shortlist_size(context, n, self._n_held(context), self.exact)
         if size is None:
             return super().select(context, n)
         rounds, sample = [], context.features(context.sample(_FLOOR_SAMPLE))
         for passes_left in range(_PASSES, 0, -1):
-            if n == 0 or not len(context.offer):
+            if n == 0 or not context.n_candidates:
                 break
-            gathered = gather(context, distance_scorer(context, sample, size), size, size)
-            objective = partial(self._shortlisted, context, gathered)
-            picks, gains = maximize(
-                objective, gathered.positions, context, n, optimizer=self.optimizer
-            )
+            preselection = preselect(context, distance_scorer(context, sample, size), size, size)
+            objective = partial(self._shortlisted, context, preselection)
+            picks, gains = context.maximize(objective, preselection.positions, n, self.optimizer)
             # No row off the shortlist can beat a pick that is farther away than the cutoff.
-            n_sure = np.cumprod(gains**2 >= gathered.cutoff).sum() if context._chosen() else 0
+            n_sure = np.cumprod(gains**2 >= preselection.cutoff).sum() if context.chosen_rows() else 0
             kept = slice(max(n_sure, math.ceil(n / passes_left)))
             rounds.append((picks[kept], gains[kept]))
             context, n = context.after(picks[kept]), n - len(picks[kept])
@@ -58,10 +54,10 @@ class _Traversal(GreedyBatch):
         return picks, gains
 
     def _n_held(self, context: Context) -> int:
-        return len(context.offer)
+        return context.n_candidates
 
-    def _shortlisted(self, context: Context, gathered: Gathered) -> Objective:
-        return self._objective(context, gathered.positions)
+    def _shortlisted(self, context: Context, preselection: Preselection) -> Objective:
+        return self.make_objective(context, preselection.positions)
 
 
 class CoreSet(_Traversal):
@@ -89,7 +85,7 @@ class CoreSet(_Traversal):
     (array([3, 1]), array([10.,  4.]))
     """
 
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+    def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         held, index = _rows_to_hold(context, candidates)
         points, chosen = as_points(context.features(held), context.chosen_features())
         return Farthest(points, index, chosen)
@@ -115,20 +111,20 @@ class LCMD(_Traversal):
 
     optimizer = "plain"
 
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+    def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         points, chosen = as_points(context.features(), context.chosen_features())
         return LargestCluster(points, candidates, chosen)
 
     def _n_held(self, context: Context) -> int:
         return len(context.pool)
 
-    def _shortlisted(self, context: Context, gathered: Gathered) -> Objective:
-        standing = np.union1d(gathered.best, context.sample(len(gathered.positions)))
-        held = np.union1d(standing, gathered.positions)
+    def _shortlisted(self, context: Context, preselection: Preselection) -> Objective:
+        standing = np.union1d(preselection.best, context.sample(len(preselection.positions)))
+        held = np.union1d(standing, preselection.positions)
         weights = np.zeros(len(held))
-        weights[np.searchsorted(held, standing)] = gathered.weights(standing, len(context.pool))
+        weights[np.searchsorted(held, standing)] = preselection.weights(standing, len(context.pool))
         points, chosen = as_points(context.features(held), context.chosen_features())
-        return LargestCluster(points, np.searchsorted(held, gathered.positions), chosen, weights)
+        return LargestCluster(points, np.searchsorted(held, preselection.positions), chosen, weights)
 
 
 class BADGE(Strategy):
@@ -149,7 +145,7 @@ class BADGE(Strategy):
     uncertain gradient lower bounds", 2020.
     """
 
-    _needs = (_needs.confidence, _needs.one_output)
+    requires = ("confidence", "single_output")
 
     def __init__(self, *, exact: bool | str = "auto") -> None:
         self.exact = exact
@@ -158,17 +154,18 @@ class BADGE(Strategy):
         check_exact(self.exact)
 
     def prepare(self, context: Context) -> Callable[[Rows], FloatArray]:
-        return partial(_gradient_norms, context.model, context._required_feature_map())
+        return partial(_gradient_norms, context.model, context.feature_map)
 
     def select(self, context: Context, n: int) -> Picks:
-        if size := shortlist_size(context, n, len(context.offer), self.exact):
-            gathered = gather(context, self.prepare(context), size, size)
-            candidates = gathered.positions
-            weights = gathered.weights(candidates, len(context.offer))
+        if size := shortlist_size(context, n, context.n_candidates, self.exact):
+            preselection = preselect(context, self.prepare(context), size, size)
+            candidates = preselection.positions
+            weights = preselection.weights(candidates, context.n_candidates)
         else:
             candidates, weights = context.candidates(), np.ones(1)
         held, index = _rows_to_hold(context, np.concatenate([candidates, context.pending]))
-        gradients, batch = _gradients(context, held), basket(candidates, context, n)
+        gradients = _gradients(context, held)
+        batch = Batch(candidates, n, context.seed, context.costs, context.max_cost)
         offered, centres = index[: len(candidates)], index[len(candidates) :]
         if not len(centres):
             first = batch.best(gradients.norms[offered])

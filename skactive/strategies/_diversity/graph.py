@@ -17,7 +17,7 @@ from skactive._query.stages import check_exact
 from skactive._query.strategy import Picks
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix
 from skactive.adapters import Model
-from skactive.strategies._submodular import GreedyBatch
+from skactive.strategies._submodular import GreedyStrategy
 
 _EXACT_NODES = 2_000
 _DISTANCES_MIB = 16  # held at once for sparse rows, where scikit-learn's default is 1,024
@@ -28,7 +28,7 @@ _TOLERANCE = 1e-6
 _PICKS_A_FACTORIZATION = 32
 
 
-class Graph(GreedyBatch):
+class Graph(GreedyStrategy):
     """Pick the nodes whose labels would most lower the variance of a smooth field on a graph.
 
     It needs no labels and no model, and it suits label propagation. A component with no label
@@ -73,6 +73,7 @@ class Graph(GreedyBatch):
     (2, True)
     """
 
+    needs_model = False
     optimizer = "plain"
 
     def __init__(
@@ -99,25 +100,13 @@ class Graph(GreedyBatch):
         check_number(self.ridge, "ridge")
         check_exact(self.exact)
 
-    def needs_fit(self, model: Model) -> bool:
-        return False
+    def choose_candidates(self, context: Context, n: int) -> IntArray:
+        return context.candidates(row_limit(self._rows_scored_at_once(), n))
 
-    def select(self, context: Context, n: int) -> Picks:
-        if self.adjacency is None:
-            return super().select(context, n)
-        nodes = context.candidates()
-        return maximize(
-            lambda: self._objective(context, nodes), nodes, context, n, optimizer="plain"
-        )
+    def _rows_scored_at_once(self) -> int | None:
+        return self.max_rows if self.adjacency is None else None
 
-    def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
-        score = super().score_rows
-        if self.adjacency is not None or self.max_rows is None:
-            return score(context, positions)
-        spans = blocks(len(positions), 1, cells=self.max_rows)
-        return np.concatenate([score(context, positions[span]) for span in spans])
-
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+    def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         build = self._neighbor_graph if self.adjacency is None else self._own_graph
         edges, nodes, chosen = build(context, candidates)
         edges = edges.maximum(edges.T)

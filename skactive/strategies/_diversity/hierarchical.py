@@ -9,7 +9,6 @@ from skactive._checks import check_count, check_memory
 from skactive._data import CandidateSet
 from skactive._data.candidates import distinct
 from skactive._numerics.distances import Points, as_points
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
 from skactive._query.selection import drawn_rows
 from skactive._query.strategy import Picks, Strategy
@@ -26,7 +25,7 @@ class Pruning:
     priority: FloatArray  # by node: its share of the pool, times how impure it may be
 
 
-class Hierarchical(Strategy):
+class Hierarchical(BatchStrategy):
     """Draw rows from the clusters of the pool that may still hold more than one class.
 
     A Ward tree is pruned where the labels so far show that splitting pays. A cluster of the pruning
@@ -56,7 +55,8 @@ class Hierarchical(Strategy):
     1.0
     """
 
-    _needs = (_needs.classifier, _needs.one_output)
+    needs_model = False
+    requires = ("classifier", "single_output")
 
     def __init__(self, *, max_rows: int = 1_000) -> None:
         self.max_rows = max_rows
@@ -64,11 +64,10 @@ class Hierarchical(Strategy):
     def check(self, model: Model) -> None:
         check_count(self.max_rows, "max_rows", minimum=2)
 
-    def needs_fit(self, model: Model) -> bool:
-        return False
+    def choose_candidates(self, context: Context, n: int) -> IntArray:
+        return context.candidates(max(CandidateSet.LARGE, n))
 
-    def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(max(CandidateSet.LARGE, n))
+    def pick(self, context: Context, candidates: IntArray, n: int) -> Picks:
         pruning, nodes = self._prune(context, candidates)
         # Drawing a node and then a row is an exponential race, in which each node hands out its
         # rows in random order, at a rate of its priority.
@@ -78,8 +77,8 @@ class Hierarchical(Strategy):
         times = np.empty(len(nodes))
         times[order] = waits - np.concatenate([[0], waits])[starts]
         priority = pruning.priority[nodes]
-        drawn = drawn_rows(-times / np.maximum(priority, 1e-30), candidates, context, n)
-        return candidates[drawn], priority[drawn]
+        picks, _ = context.top(-times / np.maximum(priority, 1e-30), candidates, n, by_cost=False)
+        return picks, priority[np.searchsorted(candidates, picks)]
 
     def implied_labels(self, context: Context) -> np.ndarray:
         """A label for every pool row: the commonest in its cluster. They are guesses."""
@@ -99,7 +98,7 @@ class Hierarchical(Strategy):
         np.add.at(counts, (chosen[: len(labels)].assign(leaves)[0], labels), 1)
         counted = everyone.sample(CandidateSet.LARGE, seed=0)
         rows = distinct(np.concatenate([counted, positions]))
-        leaf = context.pool.values(partial(_leaf, context._required_feature_map(), Z), rows)
+        leaf = context.pool.values(partial(_leaf, context.feature_map, Z), rows)
         sizes = np.bincount(leaf[np.searchsorted(rows, counted)], minlength=len(leaves))
         pruning = prune(ward_tree(leaves), sizes, counts)
         return pruning, pruning.node_of_leaf[leaf[np.searchsorted(rows, positions)]]

@@ -8,18 +8,16 @@ import numpy as np
 
 from skactive._checks import check_count, check_number
 from skactive._data import concat, take
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
-from skactive._training import fitting
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters import Model
-from skactive.strategies._sampled import SampledRanking
+from skactive.strategies._sampled import BatchStrategy
 
 #: Judges a refitted model, given the added row and its label.
 Judge = Callable[[Model, Rows, Any], float]
 
 
-class Disagreement(SampledRanking):
+class Disagreement(BatchStrategy):
     """Ask about a row only if more than one label for it is consistent with the labels so far.
 
     The model is refitted with the row under each label. A label is consistent if the refit
@@ -43,7 +41,7 @@ class Disagreement(SampledRanking):
     Cohn, Atlas and Ladner, "Improving generalization with active learning", 1994.
     """
 
-    _needs = (_needs.classifier, _needs.refits, _needs.one_output)
+    requires = ("classifier", "refit", "single_output")
 
     def __init__(
         self, *, tolerance: float = 0.0, max_rows: int | None = 100, max_refits: int | None = 5_000
@@ -94,30 +92,17 @@ def judge_refits(
             f"{len(classes)} classes), and max_refits is {max_refits:,}. Lower max_rows to "
             f"{max_refits // len(classes):,} and use query, or raise max_refits."
         )
-    weights = context.sample_weight
-    params = {} if weights is None else {"sample_weight": np.append(weights, 1)}
-    labeled = context.X_labeled, context.y_labeled, params
-    task = partial(_judge_row, judge, enough, context.model, *labeled)
+    task = partial(_judge_row, judge, enough, context.model, context.trainer)
     candidates = context.pool.take(positions)
     rows = (take(candidates, slice(index, index + 1)) for index in range(len(positions)))
     return np.array(list(context.pool.run(task, rows, len(positions), description="refits")))
 
 
-def _judge_row(
-    judge: Judge,
-    enough: float,
-    model: Model,
-    X: Rows,
-    y: np.ndarray,
-    params: dict[str, Any],
-    row: Rows,
-) -> FloatArray:
-    X, values = concat([X, row]), np.zeros(len(model.classes))
+def _judge_row(judge: Judge, enough: float, model: Model, trainer: Trainer, row: Rows) -> FloatArray:
+    values = np.zeros(len(model.classes))
     for index in np.argsort(-model.probabilities(row)[0], kind="stable"):
         label = model.classes[index]
-        # The fitted model's seeds are set, and its clones keep them.
-        refit = fitting.fit(model.estimator, X, np.append(y, label), params, seed=0)
-        values[index] = judge(Model(refit), row, label)
+        values[index] = judge(trainer.refit(extra=(row, [label])), row, label)
         if values.sum() >= enough:
             break
     return values

@@ -10,7 +10,6 @@ from skactive._checks import check_count, check_option
 from skactive._data import n_rows, take
 from skactive._numerics.information import entropies
 from skactive._numerics.matrices import blocks, dense
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters import Model
@@ -28,7 +27,7 @@ from skactive.strategies._committees.posterior import (
 )
 from skactive.strategies._design.woodbury import inverse_factor
 from skactive.strategies._loss.disagreement import judge_refits
-from skactive.strategies._sampled import SampledRanking
+from skactive.strategies._sampled import BatchStrategy
 
 #: Maps probabilities, with the classes on axis 0, to the loss that the model expects of itself.
 Risk = Callable[[FloatArray], FloatArray]
@@ -48,7 +47,7 @@ def _zero_one(p: FloatArray) -> FloatArray:
 _RISKS: dict[str, Risk] = {"log": partial(entropies, axis=0), "zero_one": _zero_one}
 
 
-class ExpectedError(SampledRanking):
+class ExpectedError(BatchStrategy):
     """Ask for the label that would leave the model most sure of the whole pool.
 
     A row's expected risk is `sum_y p(y | x) * risk after learning (x, y)`. Its score is the risk
@@ -84,7 +83,7 @@ class ExpectedError(SampledRanking):
     reduction", 2001.
     """
 
-    _needs = (_needs.confidence, _needs.one_output)
+    requires = ("confidence", "single_output")
 
     def __init__(
         self,
@@ -112,9 +111,8 @@ class ExpectedError(SampledRanking):
         check_members(self.members, 2 if self.n_members is None else self.n_members, model)
         check_count(self.n_targets, "n_targets", optional=True)
         check_count(self.max_refits, "max_refits", optional=True)
-        need = {"refit": _needs.refits, "newton": _needs.weights}.get(self.method)
-        if need and (lack := need(model)):
-            raise ValueError(f"ExpectedError(method={self.method!r}) needs {lack}")
+        if capability := {"refit": "refit", "newton": "posterior"}.get(self.method):
+            model.require(capability, f"ExpectedError(method={self.method!r})")
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
         risk, targets = _RISKS[self.loss], context.pool.take(context.sample(self.n_targets))
@@ -136,7 +134,7 @@ class ExpectedError(SampledRanking):
         if self.method != "auto":
             return self.method
         is_small = n_candidates * len(context.model.classes) <= _FEW_REFITS
-        if is_small and not _needs.refits(context.model):
+        if is_small and context.model.supports("refit"):
             return "refit"
         return "newton" if has_small_posterior(context) else "importance"
 

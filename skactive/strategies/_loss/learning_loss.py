@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from skactive._checks import check_count
-from skactive._query import requirements as _needs
 from skactive._query.context import Context
 from skactive._query.running import utilities
 from skactive._query.selection import best_rows
@@ -22,7 +21,7 @@ from skactive.strategies._committees.posterior import labeled_rows
 _N_FOLDS = 5
 
 
-class LearningLoss(Strategy):
+class LearningLoss(BatchStrategy):
     """Pick the rows whose loss is predicted to be highest.
 
     It needs only a loss for each row, so it serves any task. The prediction comes from:
@@ -58,7 +57,7 @@ class LearningLoss(Strategy):
     {1, 2}
     """
 
-    _needs = (_needs.losses,)
+    requires = ("losses",)
 
     def __init__(self, *, oversample: int | None = 10) -> None:
         self.oversample = oversample
@@ -66,34 +65,34 @@ class LearningLoss(Strategy):
     def check(self, model: Model) -> None:
         check_count(self.oversample, "oversample", optional=True)
 
-    def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(self.oversample and self.oversample * n)
-        return best_rows(utilities(self, context, candidates), candidates, context, n)
+    def choose_candidates(self, context: Context, n: int) -> IntArray:
+        return context.candidates(self.oversample and self.oversample * n)
 
     def prepare(self, context: Context) -> Callable[[Rows], FloatArray]:
-        return context._cached("learning_loss", partial(_loss_predictor, context))
+        return context.cached("learning_loss", partial(_loss_predictor, context))
 
 
 def _loss_predictor(context: Context) -> Callable[[Rows], FloatArray]:
     model = context.model
-    if model.head.predicts_loss:
-        return partial(_from_loss_module, model, model)
-    if not model.head.has_layers:
+    if model.supports("loss_module"):
+        return partial(_from_loss_module, model, None)
+    if not model.supports("layers"):
         return _from_folds(context)
-    twin = fit_members(context, [(model.head.with_loss_module(), slice(None))]).members[0]
-    return partial(_from_loss_module, model, twin)
+    twin = fit_others(context, [model.with_loss_module()])
+    return partial(_from_loss_module, twin.members[0], twin.shared_steps)
 
 
-def _from_loss_module(model: Model, net: Model, X: Rows) -> FloatArray:
+def _from_loss_module(net: Model, steps: Callable[[Rows], Rows] | None, X: Rows) -> FloatArray:
     # Softplus: a ranking loss leaves the sign open, and utilities are never negative.
-    return np.logaddexp(0, net.head.predicted_losses(model.inputs(X)).astype(float))
+    return np.logaddexp(0, net.predicted_losses(X if steps is None else steps(X)).astype(float))
 
 
 def _from_folds(context: Context) -> Callable[[Rows], FloatArray]:
     from sklearn.ensemble import ExtraTreesRegressor  # slow to import
 
     model, y = context.model, context.y_labeled
-    X, mapping = labeled_rows(context, "Learning the loss"), context._feature_map()
+    X = labeled_rows(context, "Learning the loss")
+    mapping = context.feature_map if context.has_features else None
     outputs = _out_of_fold(context)
     if model.is_classifier:
         losses = 1 - outputs[np.arange(len(y)), (y[:, None] == model.classes).argmax(axis=1)]
@@ -114,14 +113,14 @@ def _from_trees(model: Model, mapping: FeatureMap | None, trees: Any, X: Rows) -
 def _loss_features(mapping: FeatureMap | None, X: Rows, outputs: FloatArray) -> Matrix:
     """What a loss is predicted from: the model's outputs, its two highest, and its features."""
     if outputs.ndim == 1:
-        said = outputs[:, None]
+        own = outputs[:, None]
     else:
-        said = np.hstack([outputs, np.sort(outputs, axis=1)[:, -2:]])
+        own = np.hstack([outputs, np.sort(outputs, axis=1)[:, -2:]])
     if mapping is None:
-        return said
+        return own
     if not sparse.issparse(Z := mapping(X)):
-        return np.hstack([said, Z])
-    joined = sparse.hstack([sparse.csr_array(said), Z], format="csr")
+        return np.hstack([own, Z])
+    joined = sparse.hstack([sparse.csr_array(own), Z], format="csr")
     index = joined.indices.astype(np.int32), joined.indptr.astype(np.int32)  # as trees demand
     return sparse.csr_array((joined.data, *index), shape=joined.shape)
 
@@ -132,11 +131,8 @@ def _out_of_fold(context: Context) -> FloatArray:
     n = len(context.y_labeled)
     n_folds, folds = min(_N_FOLDS, n), np.empty(n, dtype=np.intp)
     folds[np.concatenate(groups)] = np.arange(n) % n_folds
-    plans = [
-        (context.model.head.estimator, _without(groups, folds == fold, context.rng))
-        for fold in range(n_folds)
-    ]
-    return fit_members(context, plans)(context.X_labeled)[folds, np.arange(n)]
+    samples = [_without(groups, folds == fold, context.rng) for fold in range(n_folds)]
+    return fit_resamples(context, samples, reseed=False)(context.X_labeled)[folds, np.arange(n)]
 
 
 def _without(groups: list[IntArray], held_out: np.ndarray, rng: np.random.Generator) -> IntArray:

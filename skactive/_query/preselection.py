@@ -1,4 +1,4 @@
-"""The first of two stages: a shortlist gathered over the chunks of a large pool.
+"""Pre-selection: a shortlist from one pass over a large pool, for a costly second stage.
 
 doc/guide/scale.rst states the limits below.
 """
@@ -25,7 +25,7 @@ _BOOKKEEPING = 8  # values that greedy holds for a row, beside its features
 
 
 @dataclass(frozen=True)
-class Gathered:
+class Preselection:
     """The eligible rows of highest score, and a sample of the others in case those are alike."""
 
     best: IntArray
@@ -50,13 +50,13 @@ def shortlist_size(context: Context, n: int, n_rows: int, exact: bool | str) -> 
     """How many rows of each kind to gather, or None if `n_rows` can be taken in one stage."""
     if is_exact(exact) or n_rows <= 10 * n:
         return None
-    first = context._required_feature_map()(take(context.pool.X, slice(16)))
+    first = context.feature_map(take(context.pool.X, slice(16)))
     cells = row_cells(first) + _BOOKKEEPING
     size = max(min(_SHORTLIST_ROWS, int(_SHORTLIST_CELLS / cells)), 5 * n)
     return size if n_rows * cells > _ONE_STAGE_CELLS and n_rows > 2 * size else None
 
 
-def leading(context: Context, scores: FloatArray, candidates: IntArray, n: int) -> IntArray:
+def best_by_gain_or_cost(context: Context, scores: FloatArray, candidates: IntArray, n: int) -> IntArray:
     """Indices of the `n` highest scores and, with costs, of the `n` highest for their cost too."""
     best = top(scores, candidates, n, context.seed)
     if context.costs is None:
@@ -65,30 +65,30 @@ def leading(context: Context, scores: FloatArray, candidates: IntArray, n: int) 
     return np.union1d(best, top(value, candidates, n, context.seed))
 
 
-def gather(
+def preselect(
     context: Context, score: Callable[[Rows], FloatArray], n_best: int, n_others: int
-) -> Gathered:
+) -> Preselection:
     """One pass over the pool. With costs, the best for their cost are kept too."""
     name, seed = "The first stage", context.seed
     if context.costs is None:
-        best, scores = highest(score, context.pool, context.offer, n_best, seed, name)
+        best, scores = highest(score, context.pool, context.candidate_set, n_best, seed, name)
         cutoff = scores.min()
     else:
         candidates = context.candidates()
         scores = finite(context.pool.values(score, candidates), candidates, name)
-        best = candidates[leading(context, scores, candidates, n_best)]
+        best = candidates[best_by_gain_or_cost(context, scores, candidates, n_best)]
         cutoff = np.inf
-    others = context.offer.without(best).sample(n_others, seed + 1)
-    return Gathered(best, np.union1d(best, others), float(cutoff))
+    others = context.candidate_set.without(best).sample(n_others, seed + 1)
+    return Preselection(best, np.union1d(best, others), float(cutoff))
 
 
 def distance_scorer(context: Context, sample: Matrix, size: int) -> Callable[[Rows], FloatArray]:
     """Squared distances to the chosen rows, exact for those that could be among `size` farthest."""
-    chosen = context.chosen_features() if context._chosen() else sample[:1]
+    chosen = context.chosen_features() if context.chosen_rows() else sample[:1]
     points, centres = as_points(sample, chosen)
-    share = min(0.01 + 2 * size / len(context.offer), 1)
+    share = min(0.01 + 2 * size / context.n_candidates, 1)
     floor = np.quantile(points.nearest(centres), 1 - share) if context.costs is None else 0
-    return partial(_distances, context._required_feature_map(), chosen, float(floor))
+    return partial(_distances, context.feature_map, chosen, float(floor))
 
 
 def _distances(features: FeatureMap, chosen: Matrix, floor: float, X: Rows) -> FloatArray:

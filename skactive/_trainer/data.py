@@ -5,11 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-
-from skactive._data import check_same_order, concat, n_rows, take
-from skactive._data.labels import join_labels
 from skactive._stats import check_probabilities, lure_weights
-from skactive._typing import FloatArray, IntArray, Rows
 
 
 @dataclass(frozen=True)
@@ -87,6 +83,17 @@ class LabeledData:
         X, y = concat([self.X, new.X]), join_labels(self.y, self._aligned(new))
         return LabeledData(X, y, params, *self._joined_draws(new), self.outputs or new.outputs)
 
+    def with_guesses(self, X: Rows, y: Any) -> "LabeledData":
+        """These rows and some hypothetical ones, which have weight 1 and a group of their own."""
+        params, n = dict(self.fit_params), n_rows(X)
+        for name in filter(_is_per_row, params):
+            if _is_weight(name):
+                params[name] = np.append(params[name], np.ones(n))
+            else:
+                groups, codes = np.unique(params[name], return_inverse=True)
+                params[name] = np.append(codes, np.full(n, len(groups)))
+        return LabeledData(concat([self.X, X]), np.concatenate([self.y, y]), params)
+
     def _aligned(self, new: "LabeledData") -> np.ndarray:
         if not (self.outputs and new.outputs) or self.outputs == new.outputs or new.y.ndim != 2:
             return new.y
@@ -122,7 +129,17 @@ class LabeledData:
         raise ValueError(f"{name} must be given with every row that is taught, or with none.")
 
 
-def check_params(params: Mapping[str, Any], X: Rows) -> dict[str, Any]:
+def as_labeled_data(estimator: Any, X: Rows, y: Any, params: Mapping[str, Any]) -> LabeledData:
+    """The arguments of `fit` or `teach`, checked in all but the labels' values."""
+    X = conformed(estimator, as_rows(X), "X")
+    check_same_order(y, "y", X)
+    targets = _as_targets(y, n_rows(X), estimator)
+    rows = LabeledData(X, targets, _checked_params(params, X), outputs=column_names(y))
+    route_params(estimator, rows.params)  # or a bad argument would be stored for good
+    return rows
+
+
+def _checked_params(params: Mapping[str, Any], X: Rows) -> dict[str, Any]:
     """The arguments of `fit` or `teach`, with those that go by row as checked arrays."""
     n = n_rows(X)
     checked = {name: value for name, value in params.items() if not _is_per_row(name)}
@@ -149,3 +166,16 @@ def _is_weight(name: str) -> bool:
 
 def _is_per_row(name: str) -> bool:
     return _is_weight(name) or name.rpartition("__")[2] == "groups"
+
+
+def _as_targets(y: Any, n: int, estimator: Any) -> np.ndarray:
+    """`y` as a new array of `n` rows, in a shape that the model takes. Values are not looked at."""
+    final, structured = split(estimator)[1], takes_any_targets(estimator)
+    if structured or not takes_several(final):
+        return as_column(y, n, structured=structured)
+    return as_table(y, n, min_width=1 if fits_each_apart(final) else 2)
+
+
+def takes_any_targets(estimator: Any) -> bool:
+    """Whether a row's target may be more than a label or a number, as it may for a net."""
+    return fit_policy(estimator).takes_any_targets(split(estimator)[1])

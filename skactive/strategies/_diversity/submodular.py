@@ -14,34 +14,13 @@ from skactive._typing import FloatArray, IntArray
 from skactive.adapters import Model
 
 
-class GreedyBatch(Strategy):
-    """The shared half of greedy strategies. A subclass supplies `_objective`."""
-
-    optimizer: str = "lazy"
-    max_rows: int | None = None
-
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
-        raise TypeError(f"{type(self).__name__} defines no objective.")
-
-    def check(self, model: Model) -> None:
-        check_option(self.optimizer, "optimizer", OPTIMIZERS)
-        check_count(self.max_rows, "max_rows", optional=True)
-
-    def select(self, context: Context, n: int) -> Picks:
-        candidates = context.candidates(self.max_rows and max(self.max_rows, 2 * n))
-        return maximize(
-            lambda: self._objective(context, candidates),
-            candidates,
-            context,
-            n,
-            optimizer=self.optimizer,
-        )
-
-    def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
-        return self._objective(context, positions).gains(np.arange(len(positions)))
 
 
-class SubmodularGreedy(GreedyBatch):
+
+
+
+
+class SubmodularGreedy(GreedyStrategy):
     """Greedily maximise a set function of your own.
 
     If it is monotone and submodular, the batch has at least `1 - 1/e` of the best batch's value.
@@ -106,8 +85,5 @@ class SubmodularGreedy(GreedyBatch):
                 f"{self.objective!r}. Pass the class, not an instance: each query needs a new one."
             )
 
-    def needs_fit(self, model: Model) -> bool:
-        return self.needs_model
-
-    def _objective(self, context: Context, candidates: IntArray) -> Objective:
+    def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         return self.objective(context, candidates)

@@ -1,9 +1,11 @@
-"""Predicting through the wrapped estimator."""
+"""What both learners share: the trainer that they hold, and predicting through its model."""
 
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
+from dataclasses import replace
+from numbers import Integral
 from functools import partial
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
@@ -18,6 +20,9 @@ from skactive._data.rejected import rejected_inputs_named
 from skactive._data.rows import is_dask
 from skactive._typing import FloatArray, Rows
 from skactive.adapters._model import arranged
+
+
+Learner = TypeVar("Learner", bound="BaseLearner")
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -53,7 +58,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
     @property
     def _output_names(self) -> list[Any] | None:
         """The names of the columns of y, if it was taught with any."""
-        return self._state.taught.outputs if hasattr(self, "_state") else None
+        return self._state.data.outputs if hasattr(self, "_state") else None
 
     @property
     def n_features_in_(self) -> int:
@@ -129,3 +134,89 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
         wide = np.full((len(columns), len(classes)), fill, dtype=columns.dtype)
         wide[:, np.searchsorted(classes, seen)] = columns
         return wide
+
+
+class BaseLearner(CarriesAdapter, Predictions):
+    """A learner, whose whole state is one immutable Trainer."""
+
+    min_labels: int | None
+    refit: str
+    random_state: Seed
+    _state: Trainer
+
+    @property
+    def cold_start(self) -> str | None:
+        """Why there is no model yet, such as "it has no labels", or None once there is one."""
+        y = self._state.data.y if "_state" in vars(self) else np.empty(0)
+        return why_cold(self.estimator, y, self.min_labels)
+
+    @property
+    def estimator_(self) -> Any:
+        if reason := self.cold_start:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet: {reason}. Use query and teach to "
+                "give it labels, or call fit."
+            )
+        return self._trained().fitted
+
+    @property
+    def X_(self) -> Rows:
+        return self._data().X
+
+    @property
+    def y_(self) -> np.ndarray:
+        return self._data().y
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.cold_start is None
+
+    def __sklearn_clone__(self) -> Self:
+        return with_lost_settings(super().__sklearn_clone__(), self)
+
+    def _data(self) -> LabeledData:
+        if "_state" not in vars(self) or not len(self._state.data):
+            raise NotFittedError(f"This {type(self).__name__} has been taught nothing yet.")
+        return self._state.data
+
+    def _trained(self) -> Trainer:
+        """The trainer with an up-to-date model, after any fit that `refit="lazy"` put off."""
+        trainer = trainer_of(self)
+        return self._catch_up() if trainer.is_stale else trainer
+
+    @locked
+    def _catch_up(self) -> Trainer:
+        before = trainer_of(self)
+        after = trained(before)
+        if after is not before and len(after.data):
+            self._state = after
+        return after
+
+
+def trainer_of(learner: BaseLearner) -> Trainer:
+    """The learner's labels and model, under its present settings."""
+    stored = vars(learner).get("_state")
+    keeps_seed = stored is not None and learner.random_state is None
+    return replace(
+        stored or Trainer(),
+        estimator=learner.estimator,
+        seed=learner._state.seed if keeps_seed else draw_seed(learner.random_state),
+        classes=None if learner.classes is None else check_classes(learner.classes),
+        min_labels=learner.min_labels,
+        incremental=learner.refit == "incremental",
+    )
+
+
+def with_trainer(learner: Learner, trainer: Trainer) -> Learner:
+    """A copy of the learner that has this trainer's labels and model."""
+    other = copy(learner)
+    other._state = trainer
+    return other
+
+
+def draw_seed(source: Seed) -> int:
+    """An integer seed from `random_state`, which is left as it was."""
+    if isinstance(source, Integral) and 0 <= source < 2**32:
+        return int(source)
+    if isinstance(source, np.random.Generator):
+        return int(deepcopy(source).integers(2**32))
+    return int(check_random_state(deepcopy(source)).randint(2**32, dtype=np.int64))

@@ -1,0 +1,6 @@
+"""The labelled data, and the one way in which any model is fitted on it."""
+
+from skactive._trainer.data import LabeledData
+from skactive._trainer.trainer import Trainer
+
+__all__ = ["LabeledData", "Trainer"]

@@ -1,1 +1,0 @@
-"""The labelled data, and the one way in which a model is fitted on it."""
