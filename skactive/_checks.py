@@ -11,48 +11,64 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ASSUMED_BYTES = 16 * 2**30  # where the system does not say
 
 
-def check_count(value: Any, name: str, *, minimum: int = 1, optional: bool = False) -> None:
-    """Raise unless `value` is an integer of at least `minimum`, or an allowed None."""
-    if value is None and optional:
-        return
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(
-            f"{name} must be an integer of at least {minimum}{' or None' * optional}, "
-            f"got {value!r}."
-        )
+def check_count(
+    value: Any, name: str, *, minimum: int = 1, optional: bool = False, auto: bool = False
+) -> None:
+    """Raise unless `value` is an integer of at least `minimum`, or an allowed None or "auto"."""
+    is_valid = _is_number(value) and isinstance(value, Integral) and int(value) >= minimum
+    _check(is_valid, value, name, f"an integer of at least {minimum}", optional, auto)
 
 
-def check_number(value: Any, name: str, *, zero: bool = False, optional: bool = False) -> None:
-    """Raise unless `value` is finite and positive, or an allowed zero or None."""
-    if value is None and optional:
-        return
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not is_number or value < 0 or (value == 0 and not zero):
-        raise ValueError(
-            f"{name} must be a finite number {'of at least' if zero else 'above'} 0"
-            f"{' or None' * optional}, got {value!r}."
-        )
+def check_number(
+    value: Any, name: str, *, zero: bool = False, optional: bool = False, auto: bool = False
+) -> None:
+    """Raise unless `value` is finite and positive, or an allowed zero, None or "auto"."""
+    is_valid = _is_number(value) and (0 < value < math.inf or (zero and value == 0))
+    needed = f"a finite number {'of at least' if zero else 'above'} 0"
+    _check(is_valid, value, name, needed, optional, auto)
+
+
+def check_share(value: Any, name: str, *, zero: bool = False, one: bool = False) -> None:
+    """Raise unless `value` lies above 0 and below 1, or is an allowed 0 or 1."""
+    is_valid = _is_number(value) and (
+        0 < value < 1 or (zero and value == 0) or (one and value == 1)
+    )
+    low, high = "of at least" if zero else "above", "at most" if one else "below"
+    _check(is_valid, value, name, f"a number {low} 0 and {high} 1")
 
 
 def check_option(value: Any, name: str, options: Collection[Any]) -> None:
     """Raise unless `value` is one of `options`, and suggest the nearest one."""
-    if value in list(options):
+    if not getattr(value, "ndim", 0) and value in list(options):
         return
     near = get_close_matches(str(value).lower(), [str(option) for option in options], n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from {list(options)}.")
 
 
-def check_share(value: Any, name: str, *, one: bool = False) -> None:
-    """Raise unless `value` lies above 0 and below 1, or is an allowed 1."""
-    if not isinstance(value, Real) or not (0 < float(value) < 1 or (one and value == 1)):
-        raise ValueError(
-            f"{name} must be a number above 0 and {'at most' if one else 'below'} 1, got {value!r}."
-        )
+def is_na(value: Any) -> bool:
+    """Whether a single value is None, or is not equal to itself, like any NaN, NaT or NA."""
+    # Comparing pandas' NA gives NA.
+    return value is None or not isinstance(equal := value == value, bool | np.bool_) or not equal
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _check(
+    is_valid: bool, value: Any, name: str, needed: str, optional: bool = False, auto: bool = False
+) -> None:
+    is_auto = isinstance(value, str) and value == "auto"
+    if not (is_valid or (optional and value is None) or (auto and is_auto)):
+        others = " or None" * optional + " or 'auto'" * auto
+        raise ValueError(f"{name} must be {needed}{others}, got {value!r}.")
 
 
 class TooLargeError(MemoryError, ValueError):

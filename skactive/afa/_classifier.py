@@ -1,22 +1,29 @@
-"""The estimator."""
+"""AFAClassifier, the result of an acquisition, and the checks of their arguments."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skactive._checks import check_count, check_option, check_share, is_na
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows, Seed
-from skactive.afa import _parameters, _storage
-from skactive.afa._agent import Courier
+from skactive.afa import _storage
+from skactive.afa._agent import Episodes, Fetcher
 from skactive.afa._columns import fit_columns, read_table
-from skactive.afa._environment import Episodes
-from skactive.afa._fitting import fit_agent, read_labels
-from skactive.afa._prices import name_groups, read_prices
+from skactive.afa._prices import (
+    find_columns,
+    name_groups,
+    read_budget,
+    read_cost_weight,
+    read_prices,
+)
+from skactive.afa._training import fit_agent
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +86,7 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
     class_weight : dict or "balanced", default=None
         The weight of each class in the loss. It tilts the probabilities too.
     max_steps : int or "auto", default="auto"
-        The most steps of practice, rounded up to a multiple of 512. Pretraining grows with it.
+        The most environment steps, rounded up to a multiple of 512. Pretraining grows with it.
         "auto" is `1300 * sqrt(rows * groups * log2(classes))`, up to 1.5 million.
     validation_fraction : float, default=0.1
         The share of rows, up to 2,000, held out for early stopping and calibration. If that
@@ -102,7 +109,7 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
     group_names_ : list of str
         A name for each of those.
     n_steps_ : int
-        The steps of practice taken.
+        The environment steps taken.
     validation_loss_ : list of float
         The held-out log loss plus weighted cost at each check.
     n_features_in_ : int
@@ -172,11 +179,11 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Rows, y: Any) -> Self:
         """Learn to classify and to buy, from rows whose features are already paid for."""
-        _parameters.check_options(self)
+        self._check_settings()
         table = read_table(X)
         columns = fit_columns(table)
         values = columns.encode(table)
-        classes, codes = read_labels(y, len(values))
+        classes, codes = _read_labels(y, len(values))
         prices = read_prices(self.costs, self.groups, self.shared_costs, columns.names)
         group_names = name_groups(prices, self.groups, columns.names)
         trainer = fit_agent(self, values, columns.categorical, classes, codes, prices)
@@ -251,11 +258,11 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
             The `mask`, `cost`, `proba` and `order` of each row.
         """
         check_is_fitted(self)
-        keys = _parameters.row_keys(rows)
+        keys = _row_keys(rows)
         labels = getattr(self, "feature_names_in_", range(self.n_features_in_))
         episodes = self._start(np.zeros((len(keys), self.n_features_in_)), cost_weight, budget)
 
-        def courier(buyers: IntArray, groups: IntArray) -> None:
+        def fetcher(buyers: IntArray, groups: IntArray) -> None:
             values = np.full((len(buyers), self.n_features_in_), np.nan)
             cells = episodes[buyers].cells(groups)
             for i, j in np.argwhere(cells):
@@ -264,7 +271,7 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
             episodes.scores[buyers] = np.where(cells, scores, episodes.scores[buyers])
             episodes.available[buyers] &= ~(cells & np.isnan(values))
 
-        return self._finish(episodes, courier)
+        return self._finish(episodes, fetcher)
 
     def recommend(
         self,
@@ -306,6 +313,16 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         """Read a file that :meth:`save` wrote, in this release or an earlier one."""
         return _storage.load(cls, path)
 
+    def _check_settings(self) -> None:
+        """Check the parameters that do not depend on the data."""
+        check_option(self.policy, "policy", ("dqn", "greedy"))
+        check_option(self.encoder, "encoder", ("auto", "sum", "set", "naive"))
+        check_option(self.reward, "reward", ("step", "final"))
+        check_option(self.joint, "joint", (True, False))
+        check_count(self.max_steps, "max_steps", auto=True)
+        check_count(self.n_iter_no_change, "n_iter_no_change")
+        check_share(self.validation_fraction, "validation_fraction", zero=True)
+
     def _encode(self, X: Rows) -> FloatArray:
         check_is_fitted(self)
         table = read_table(X, numeric=not self._columns.categorical.any())
@@ -314,7 +331,7 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
 
     def _cells(self, cells: Any, episodes: Episodes, source: str) -> BoolArray:
         groups = dict(zip(self.group_names_, self.groups_, strict=True))
-        return _parameters.cell_mask(cells, len(episodes), self._columns.names, groups, source)
+        return _cell_mask(cells, len(episodes), self._columns.names, groups, source)
 
     def _start(self, values: FloatArray, cost_weight: Any, budget: Any) -> Episodes:
         prices = self._agent.prices
@@ -325,14 +342,65 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
             scores=self._agent.basis.standardize(values),
             available=~np.isnan(values),
             known=np.zeros(values.shape, dtype=bool),
-            cost_weight=np.full(len(values), _parameters.read_cost_weight(weight, prices)),
-            budget=np.full(len(values), _parameters.read_budget(cap)),
+            cost_weight=np.full(len(values), read_cost_weight(weight, prices)),
+            budget=np.full(len(values), read_budget(cap)),
         )
 
-    def _finish(self, episodes: Episodes, courier: Courier | None = None) -> Acquisition:
-        cap, prepaid = episodes.budget, episodes.prices.bill(episodes.known)
+    def _finish(self, episodes: Episodes, fetcher: Fetcher | None = None) -> Acquisition:
+        cap, prepaid = episodes.budget, episodes.prices.cost_of(episodes.known)
         episodes.budget = cap + prepaid
-        order, log_proba = self._agent.play(episodes, courier)
-        cost = episodes.prices.bill(episodes.known) - prepaid
+        order, log_proba = self._agent.run_episodes(episodes, fetcher)
+        cost = episodes.prices.cost_of(episodes.known) - prepaid
         rounded = np.where(np.isclose(cost, cap, rtol=1e-9, atol=0), cap, cost)
         return Acquisition(episodes.known, rounded, self._agent.calibrated(log_proba), order)
+
+
+def _row_keys(rows: Any) -> list[Any]:
+    if hasattr(rows, "columns"):  # iterating over it would give its columns
+        raise ValueError("rows is a data frame, but must list row identifiers. Pass its index.")
+    is_listing = isinstance(rows, Iterable) and not isinstance(rows, str)
+    keys = list(rows) if is_listing else []
+    if not keys:
+        raise ValueError(
+            f"rows must list one or more row identifiers, as range(n) does, got {rows!r}."
+        )
+    return keys
+
+
+def _cell_mask(
+    cells: Any, n_rows: int, names: Sequence[str], groups: Mapping[str, IntArray], source: str
+) -> BoolArray:
+    """None, a list of columns and `groups`, or a Boolean mask, as (n_rows, features)."""
+    mask = np.zeros((n_rows, len(names)), dtype=bool)
+    if cells is None:
+        return mask
+    given = np.asarray(list(cells.values()) if isinstance(cells, Mapping) else cells)
+    if given.dtype != bool and given.ndim < 2 and not isinstance(cells, Mapping):
+        mask[:, find_columns(cells, names, source=source, groups=groups)] = True
+        return mask
+    if given.dtype != bool or given.shape not in ((), mask.shape[1:], mask[:1].shape, mask.shape):
+        raise ValueError(
+            f"{source} has type {given.dtype} and shape {given.shape}, but must be a list of "
+            f"columns, or a Boolean mask of shape {mask.shape[1:]} or {mask.shape}."
+        )
+    labels = list(cells.keys() if hasattr(cells, "keys") else getattr(cells, "columns", []))
+    if labels and labels != list(range(len(names))):
+        given = given[..., find_columns(map(str, labels), names, source=source).argsort()]
+    return mask | given
+
+
+def _read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, IntArray]:
+    """The classes, and each row's position among them."""
+    if y is None:
+        raise ValueError("AFAClassifier requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(y)} labels. Give one for each row.")
+    if y.dtype.kind in "fO" and (missing := [i for i, label in enumerate(y) if is_na(label)]):
+        raise ValueError(f"y is NaN or None at position {missing[0]}. Drop rows with no label.")
+    assert_all_finite(y, input_name="y")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes[0]}, but at least two are needed.")
+    return classes, codes

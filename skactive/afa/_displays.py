@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skactive._checks import require
 from skactive._typing import FloatArray, Rows
+from skactive.afa._agent import STOP
 from skactive.afa._classifier import AFAClassifier
-from skactive.afa._environment import STOP
 
 N_POINTS = 12
 
@@ -174,15 +174,17 @@ class PathDisplay(_Display):
         agent = estimator._agent
         values = estimator._encode(X)
         if not (isinstance(row, Integral) and -len(values) <= row < len(values)):
-            raise ValueError(f"row must be a position from 0 to {len(values) - 1}, but is {row!r}.")
+            raise ValueError(f"row must be a position from 0 to {len(values) - 1}, got {row!r}.")
         episode = estimator._start(values[[row]], None, None)
-        order = agent.play(episode)[0][0]
+        order = agent.run_episodes(episode)[0][0]
         bought = order[order != STOP]
         steps = range(len(bought) + 1)
         known = episode.known & [np.isin(agent.prices.group_of, bought[:step]) for step in steps]
         log_proba = agent.classify(episode.scores.repeat(len(known), axis=0), known).numpy()
         names = [estimator.group_names_[group] for group in bought]
-        path = cls(names, agent.prices.bill(known), agent.calibrated(log_proba), estimator.classes_)
+        path = cls(
+            names, agent.prices.cost_of(known), agent.calibrated(log_proba), estimator.classes_
+        )
         return path.plot(ax, **style)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:

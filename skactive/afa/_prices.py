@@ -1,16 +1,19 @@
-"""What can be bought, and what it costs."""
+"""What can be bought and what it costs, and the checks of the parameters that say so."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from skactive._checks import check_number
 from skactive._typing import BoolArray, FloatArray, IntArray
+
+AUTO_COST_WEIGHT = 0.05  # nats for a feature of mean cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Prices:
     @cached_property
     def list_prices(self) -> FloatArray:
         """The price of each group as a first purchase."""
-        return self.quote(np.zeros((1, len(self.costs)), dtype=bool))[0]
+        return self.marginal_costs(np.zeros((1, len(self.costs)), dtype=bool))[0]
 
     @cached_property
     def cheapest(self) -> float:
@@ -48,13 +51,13 @@ class Prices:
     @cached_property
     def total(self) -> float:
         """The cost of a whole row."""
-        return float(self.bill(np.ones((1, len(self.costs)), dtype=bool))[0])
+        return float(self.cost_of(np.ones((1, len(self.costs)), dtype=bool))[0])
 
-    def bill(self, cells: BoolArray) -> FloatArray:
+    def cost_of(self, cells: BoolArray) -> FloatArray:
         """What each row's `cells` cost together."""
         return cells @ self._own_costs + (cells @ self.shares) @ self.fees
 
-    def quote(self, known: BoolArray) -> FloatArray:
+    def marginal_costs(self, known: BoolArray) -> FloatArray:
         """What it would cost to complete each group, as (rows, groups)."""
         own = self.by_group(np.add, ~known * self._own_costs)
         if not len(self.fees):
@@ -189,7 +192,7 @@ def _read_groups(groups: Any, names: Sequence[str]) -> IntArray:
     if groups is None:
         return np.arange(len(names))
     if isinstance(groups, str) or not isinstance(groups, Iterable):
-        raise ValueError(f"groups must be a list or a dict of column lists, but is {groups!r}.")
+        raise ValueError(f"groups must be a list or a dict of column lists, got {groups!r}.")
     sets = groups.values() if isinstance(groups, Mapping) else groups
     members = _membership(sets, names, "groups")
     alone = ~members.any(axis=1)
@@ -207,7 +210,7 @@ def _read_fees(
     except (TypeError, ValueError) as error:
         raise ValueError(
             "shared_costs must be a list of (columns, amount) pairs, such as "
-            f"[(['glucose', 'sodium'], 2.1)], but is {shared_costs!r}."
+            f"[(['glucose', 'sodium'], 2.1)], got {shared_costs!r}."
         ) from error
     shares = _membership([columns for columns, _ in pairs], names, "shared_costs")
     fees = np.array([fee for _, fee in pairs])
@@ -219,3 +222,14 @@ def _read_fees(
             "each test on its own, with the shared part included."
         )
     return shares, fees
+
+
+def read_cost_weight(cost_weight: Any, prices: Prices) -> float:
+    check_number(cost_weight, "cost_weight", zero=True, auto=True)
+    return AUTO_COST_WEIGHT / prices.mean_cost if cost_weight == "auto" else float(cost_weight)
+
+
+def read_budget(budget: Any) -> float:
+    if not (isinstance(budget, Real) and budget == np.inf):
+        check_number(budget, "budget", zero=True, optional=True)
+    return np.inf if budget is None else float(budget)

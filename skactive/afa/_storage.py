@@ -19,8 +19,7 @@ import torch
 
 from skactive._files import draft_of
 from skactive.afa._agent import Agent, Settings
-from skactive.afa._basis import Basis
-from skactive.afa._columns import Columns
+from skactive.afa._columns import Basis, Columns
 from skactive.afa._prices import Prices
 
 FORMAT = "skactive.afa.AFAClassifier"

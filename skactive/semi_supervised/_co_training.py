@@ -1,24 +1,24 @@
-"""Two classifiers, each on its own view of the rows, that label rows for each other."""
+"""Co-training: two classifiers, each on its own view of the rows, pseudo-label for each other."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skactive._checks import check_count, check_number
+from skactive._checks import check_count, check_share
 from skactive._data import as_rows, column_names, n_rows, take
 from skactive._training.fitting import fresh_copy
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier, encode_labels
-from skactive.semi_supervised._views import check_views, is_table, select
 
-_LEAST_PROBABILITY = 1e-12  # so that two certain views that disagree cancel out
+_MIN_PROBABILITY = 1e-12  # so that two certain views that disagree cancel out
 
 
 def _has_probabilities(model: "CoTrainingClassifier") -> bool:
@@ -28,13 +28,13 @@ def _has_probabilities(model: "CoTrainingClassifier") -> bool:
 class CoTrainingClassifier(SemiSupervisedClassifier):
     """Two classifiers that see different features, and label rows for each other.
 
-    In each round, each classifier labels the unlabelled rows of which it is surest, in the class
-    proportions of the real labels, unless the other is surer of another class. The other is then
-    fitted on those guesses and the real labels. Guesses are made afresh each round, so an early
-    mistake can be taken back. A prediction multiplies the two classifiers' evidence.
+    In each round, each classifier pseudo-labels the unlabelled rows on which it is most confident,
+    in the class proportions of the real labels, unless the other is more confident of another
+    class. The other is then fitted on those and the real labels. Each round starts afresh, so an
+    early mistake can be corrected. A prediction multiplies the two classifiers' evidence.
 
     That helps where each view could tell the classes apart by itself, and the views are
-    independent within a class. Where a view says little, it teaches the other noise.
+    independent within a class. An uninformative view teaches the other noise.
 
     Parameters
     ----------
@@ -48,11 +48,11 @@ class CoTrainingClassifier(SemiSupervisedClassifier):
     second_estimator : classifier, optional
         Takes the place of `estimator` for the second view.
     n_rounds : int, default=10
-        The number of rounds. The guesses grow by the same factor in each.
+        The number of rounds. The pseudo-labels grow by the same factor in each.
     max_fraction : float, default=0.8
         The share of the unlabelled rows that each classifier labels in the last round.
     random_state : int or RandomState, optional
-        Breaks ties among equally sure rows, and seeds each `random_state=None` in the clones.
+        Breaks ties among equally confident rows, and seeds each `random_state=None` in the clones.
 
     Attributes
     ----------
@@ -105,32 +105,32 @@ class CoTrainingClassifier(SemiSupervisedClassifier):
             Classes, and -1 for each unlabelled row. Among strings that needs `dtype=object`.
         """
         self._check_settings()
-        X = self._rows(X, reset=True)
+        X = self._check_X(X, reset=True)
         classes, codes = encode_labels(y)
         if len(codes) != n_rows(X):
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {n_rows(X)} rows and {len(codes)} "
                 "labels. Give each unlabelled row the label -1."
             )
-        views = check_views(self.views, X, share=self.second_estimator is not None)
+        views = _check_views(self.views, X, share=self.second_estimator is not None)
         counts = np.bincount(codes[codes != UNLABELED])
         self.classes_, self.views_, self._shares = classes, views, counts / counts.sum()
-        self.estimators_ = self._co_train([select(X, view) for view in views], codes)
+        self.estimators_ = self._co_train([_select(X, view) for view in views], codes)
         return self
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Rows) -> FloatArray:
         """The probability of each class, if the views are independent within a class."""
-        return softmax(self._evidence(X), axis=1)
+        return softmax(self._joint_log_scores(X), axis=1)
 
     def decision_function(self, X: Rows) -> FloatArray:
-        """The log of the evidence for each class, or for two classes the second's lead."""
-        evidence = self._evidence(X)
-        return evidence[:, 1] - evidence[:, 0] if len(self.classes_) == 2 else evidence
+        """The log of the evidence for each class, or for two classes the log odds of the second."""
+        scores = self._joint_log_scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Rows) -> np.ndarray:
         """The class with the most evidence from both views."""
-        likeliest = self._evidence(X).argmax(axis=1)
+        likeliest = self._joint_log_scores(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def __sklearn_tags__(self) -> Tags:
@@ -146,9 +146,7 @@ class CoTrainingClassifier(SemiSupervisedClassifier):
 
     def _check_settings(self) -> None:
         check_count(self.n_rounds, "n_rounds", minimum=0)
-        check_number(self.max_fraction, "max_fraction")
-        if self.max_fraction > 1:
-            raise ValueError(f"max_fraction must be at most 1, got {self.max_fraction}.")
+        check_share(self.max_fraction, "max_fraction", one=True)
         for each in self._estimators():
             has_scores = hasattr(each, "predict_proba") or hasattr(each, "decision_function")
             if not (has_scores and is_classifier(each)):
@@ -158,14 +156,14 @@ class CoTrainingClassifier(SemiSupervisedClassifier):
                     "second view as second_estimator."
                 )
 
-    def _rows(self, X: Rows, *, reset: bool) -> Rows:
+    def _check_X(self, X: Rows, *, reset: bool) -> Rows:
         """X with its columns checked. Its values are left to the estimators: they may be text."""
         X = as_rows(X)
         if column_names(X) is not None:
             if not isinstance(X, Mapping):
                 validate_data(self, X, reset=reset, skip_check_array=True)
             return X
-        if not is_table(X) and (reset or not hasattr(self, "n_features_in_")):
+        if not _is_table(X) and (reset or not hasattr(self, "n_features_in_")):
             for name in ("n_features_in_", "feature_names_in_"):
                 self.__dict__.pop(name, None)
             return X
@@ -174,56 +172,117 @@ class CoTrainingClassifier(SemiSupervisedClassifier):
 
     def _co_train(self, views: list[Rows], codes: IntArray) -> list[Any]:
         rng = check_random_state(self.random_state)
-        blanks = [fresh_copy(each, rng.randint(2**31)) for each in self._estimators()]
+        templates = [fresh_copy(each, rng.randint(2**31)) for each in self._estimators()]
         labeled = np.flatnonzero(codes != UNLABELED)
         pool = rng.permutation(np.flatnonzero(codes == UNLABELED))
 
-        def fit(view: int, rows: IntArray, guesses: IntArray) -> Any:
-            y = self.classes_[np.concatenate([codes[labeled], guesses])]
-            return clone(blanks[view]).fit(take(views[view], np.concatenate([labeled, rows])), y)
+        def fit(view: int, rows: IntArray, pseudo_labels: IntArray) -> Any:
+            y = self.classes_[np.concatenate([codes[labeled], pseudo_labels])]
+            return clone(templates[view]).fit(take(views[view], np.concatenate([labeled, rows])), y)
 
         models = [fit(view, pool[:0], pool[:0]) for view in (0, 1)]
         unlabeled = [take(view, pool) for view in views]
         for size in self._sizes(len(labeled), len(pool)):
             scores = list(map(_log_scores, models, unlabeled))
-            guesses = self._joined(*scores).argmax(axis=1)
+            pseudo_labels = self._combine(*scores).argmax(axis=1)
             quotas = np.ceil(size * self._shares).astype(int)
-            # A view that learnt from its own guesses would grow sure of them, even on pure noise.
-            lessons = (surest(other, guesses, quotas) for other in reversed(scores))
-            models = [fit(view, pool[rows], guesses[rows]) for view, rows in enumerate(lessons)]
+            # A view that learnt its own pseudo-labels would grow confident even on pure noise.
+            chosen = (_most_confident(other, pseudo_labels, quotas) for other in reversed(scores))
+            models = [fit(i, pool[rows], pseudo_labels[rows]) for i, rows in enumerate(chosen)]
         return models
 
     def _sizes(self, n_labeled: int, n_unlabeled: int) -> FloatArray:
-        """The number of guesses in each round."""
+        """The number of pseudo-labels in each round."""
         if not n_unlabeled:
             return np.empty(0)
         last = self.max_fraction * n_unlabeled
         return np.geomspace(min(n_labeled, last), last, self.n_rounds + 1)[1:]
 
-    def _evidence(self, X: Rows) -> FloatArray:
+    def _joint_log_scores(self, X: Rows) -> FloatArray:
         check_is_fitted(self, "estimators_")
-        X = self._rows(X, reset=False)
-        views = (select(X, view) for view in self.views_)
-        return self._joined(*map(_log_scores, self.estimators_, views))
+        X = self._check_X(X, reset=False)
+        views = (_select(X, view) for view in self.views_)
+        return self._combine(*map(_log_scores, self.estimators_, views))
 
-    def _joined(self, first: FloatArray, second: FloatArray) -> FloatArray:
+    def _combine(self, first: FloatArray, second: FloatArray) -> FloatArray:
         if not _has_probabilities(self):
             return first + second
         return first + second - np.log(self._shares)  # or the prior would count twice
 
 
-def surest(scores: FloatArray, guesses: IntArray, quotas: IntArray) -> IntArray:
-    """A view's `quotas[k]` surest rows of each class k, where it agrees with `guesses`."""
+def _most_confident(scores: FloatArray, pseudo_labels: IntArray, quotas: IntArray) -> IntArray:
+    """A view's `quotas[k]` top rows of each class k, where it agrees with `pseudo_labels`."""
     order = np.argsort(-scores.max(axis=1), kind="stable")
-    order = order[(scores.argmax(axis=1) == guesses)[order]]
-    return np.concatenate([order[guesses[order] == k][:quota] for k, quota in enumerate(quotas)])
+    order = order[(scores.argmax(axis=1) == pseudo_labels)[order]]
+    return np.concatenate(
+        [order[pseudo_labels[order] == k][:quota] for k, quota in enumerate(quotas)]
+    )
 
 
 def _log_scores(model: Any, X: Rows) -> FloatArray:
     """Log probabilities, or what a softmax makes of margins."""
     if hasattr(model, "predict_proba"):
-        return np.log(np.maximum(model.predict_proba(X), _LEAST_PROBABILITY, dtype=np.float64))
+        return np.log(np.maximum(model.predict_proba(X), _MIN_PROBABILITY, dtype=np.float64))
     margins = model.decision_function(X)
     if margins.ndim == 1:
         margins = np.column_stack([-margins, margins])
     return log_softmax(margins, axis=1)
+
+
+def _check_views(views: Any, X: Rows, *, share: bool) -> tuple[Any, Any]:
+    """The columns of each view. By default halves, or None for all of X if they may `share` it."""
+    if views is None:
+        return (None, None) if share else _halves(X)
+    if not isinstance(views, list | tuple) or len(views) != 2:
+        raise ValueError(
+            f"views must be a pair of column selections, such as ([0, 1], [2, 3]), got {views!r}."
+        )
+    first, second = (_check_view(view, X) for view in views)
+    return first, second
+
+
+def _select(X: Rows, view: Any) -> Rows:
+    """The columns of one view."""
+    if view is None:
+        return X
+    if isinstance(X, Mapping):
+        return X[view] if isinstance(view, str) else {name: X[name] for name in view}
+    return _safe_indexing(X, view, axis=1)
+
+
+def _is_table(X: Rows) -> bool:
+    """Whether X has columns, as a list of texts or of tokens has not."""
+    if hasattr(X, "shape"):
+        return len(X.shape) > 1
+    return all(
+        isinstance(row, list | tuple | np.ndarray) and all(isinstance(x, Real) for x in row)
+        for row in take(X, slice(10))
+    )
+
+
+def _halves(X: Rows) -> tuple[Any, Any]:
+    width = X.shape[1] if len(getattr(X, "shape", ())) > 1 else 1
+    if width < 2 or isinstance(X, Mapping):
+        found = "is a dict" if isinstance(X, Mapping) else f"has {width} feature(s)"
+        raise ValueError(
+            f"Co-training needs two views, but X {found}. Name them with `views`, or pass a "
+            "`second_estimator` that makes other features. Put a vectoriser first to split a "
+            "text's words in two."
+        )
+    return slice(0, width // 2), slice(width // 2, width)
+
+
+def _check_view(view: Any, X: Rows) -> Any:
+    if isinstance(view, range | tuple | np.ndarray) or hasattr(view, "tolist"):
+        view = np.asarray(view).tolist()
+    try:
+        sample = _select(take(X, slice(1)), view)
+    except (KeyError, IndexError, ValueError, TypeError) as error:
+        columns = column_names(X) or f"shape {getattr(X, 'shape', (len(X),))}"
+        raise ValueError(
+            f"The view {view!r} does not select columns of X, which has {columns}. Give positions, "
+            "or the names of a frame's columns."
+        ) from error
+    if 0 in getattr(sample, "shape", ()):
+        raise ValueError(f"The view {view!r} has no columns. Give each view at least one.")
+    return view

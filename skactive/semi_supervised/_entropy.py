@@ -1,12 +1,12 @@
-"""Logistic regression that also prefers confident predictions on unlabelled rows."""
+"""Entropy-regularised logistic regression: the estimator, and its loss and gradient."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.special import log_softmax, logsumexp, softmax, xlogy
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -14,10 +14,90 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skactive._checks import check_count, check_number
 from skactive._typing import FloatArray, IntArray, Matrix
 from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier, encode_labels
-from skactive.semi_supervised._objective import Objective, class_logits
 
-# The objective has many optima. Raising the weight in steps follows the one that the labels chose.
-_SHARES_OF_WEIGHT = (0, 0.01, 0.1, 0.3, 1)
+# The objective has many optima. Raising the entropy weight in steps tracks the supervised one.
+_ANNEALING_SCHEDULE = (0, 0.01, 0.1, 0.3, 1)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A function of `theta`, the flattened rows of [coefficients, offset].
+
+    The offset is the logit at `center`, which conditions the problem as centring X would, and
+    keeps a sparse X sparse.
+    """
+
+    X: Matrix
+    codes: IntArray
+    weights: FloatArray
+    X_unlabeled: Matrix
+    mass: FloatArray  # each unlabelled row's share of their weight
+    strength: float  # the weight of their mean entropy
+    balance: float
+    C: float
+    center: FloatArray
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        codes: IntArray,
+        weights: FloatArray,
+        C: float,
+        entropy_weight: float,
+        balance: float,
+    ) -> "Objective":
+        L = np.flatnonzero(codes != UNLABELED)
+        U = np.flatnonzero((codes == UNLABELED) & (weights > 0))
+        total, center = weights[U].sum(), X.T @ weights / weights.sum()
+        strength = entropy_weight * total
+        return cls(
+            X[L], codes[L], weights[L], X[U], weights[U] / total, strength, balance, C, center
+        )
+
+    def coefficients(self, theta: FloatArray) -> tuple[FloatArray, FloatArray]:
+        rows = theta.reshape(-1, len(self.center) + 1)
+        return rows[:, :-1], rows[:, -1] - rows[:, :-1] @ self.center
+
+    def __call__(self, theta: FloatArray) -> tuple[float, FloatArray]:
+        coef, intercept = self.coefficients(theta)
+        loss = (coef**2).sum() / (2 * self.C)
+        gradient = np.column_stack([coef / self.C, np.zeros(len(coef))])
+        terms = [(self._labeled, self.X), (self._unlabeled, self.X_unlabeled)]
+        for term, X in terms if self.strength else terms[:1]:
+            value, d_logits = term(log_softmax(_class_logits(X, coef, intercept), axis=1))
+            d_logits = d_logits[:, -len(coef) :]  # (n, free logits)
+            total = d_logits.sum(axis=0)
+            loss += value
+            gradient += np.column_stack([(X.T @ d_logits).T - np.outer(total, self.center), total])
+        return loss, gradient.ravel()
+
+    def _labeled(self, log_p: FloatArray) -> tuple[float, FloatArray]:
+        """The log loss, and its derivatives by the logits."""
+        truth = np.arange(len(log_p)), self.codes
+        d_logits = np.exp(log_p)
+        d_logits[truth] -= 1
+        return float(-self.weights @ log_p[truth]), self.weights[:, None] * d_logits
+
+    def _unlabeled(self, log_p: FloatArray) -> tuple[float, FloatArray]:
+        """The entropy and the imbalance, and their derivatives by the logits."""
+        p, mass = np.exp(log_p), self.mass[:, None]
+        entropy = -(p * log_p).sum(axis=1, keepdims=True)
+        shares = np.bincount(self.codes, self.weights) / self.weights.sum()
+        log_mean = logsumexp(log_p, b=mass, axis=0)
+        imbalance = (xlogy(shares, shares) - shares * log_mean).sum()
+        pull = shares * np.exp(log_p - log_mean)
+        d_logits = self.balance * (p * pull.sum(axis=1, keepdims=True) - pull) - p * (
+            log_p + entropy
+        )
+        value = (mass * entropy).sum() + self.balance * imbalance
+        return self.strength * value, self.strength * mass * d_logits
+
+
+def _class_logits(X: Matrix, coef: FloatArray, intercept: FloatArray) -> FloatArray:
+    """A column for each class. Of two classes, the first has logit 0."""
+    logits = X @ coef.T + intercept
+    return np.column_stack([np.zeros(len(logits)), logits]) if len(coef) == 1 else logits
 
 
 class EntropyRegularizedClassifier(SemiSupervisedClassifier):
@@ -103,8 +183,8 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
         classes, codes = encode_labels(y)
         check_consistent_length(X, codes)
-        weights = _check_weights(sample_weight, codes)
-        self.entropy_weight_ = self._weight(weights, codes == UNLABELED)
+        weights = _check_sample_weight(sample_weight, codes)
+        self.entropy_weight_ = self._entropy_weight(weights, codes == UNLABELED)
         objective = Objective.of(X, codes, weights, self.C, self.entropy_weight_, self.balance)
         theta, self.n_iter_ = self._anneal(objective, 1 if len(classes) == 2 else len(classes))
         self.coef_, self.intercept_ = objective.coefficients(theta)
@@ -133,17 +213,16 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
     def _logits(self, X: Matrix) -> FloatArray:
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, accept_sparse="csr", reset=False)
-        return class_logits(X, self.coef_, self.intercept_)
+        return _class_logits(X, self.coef_, self.intercept_)
 
     def _check_settings(self) -> None:
-        if self.entropy_weight != "auto":
-            check_number(self.entropy_weight, "entropy_weight, unless it is 'auto',", zero=True)
+        check_number(self.entropy_weight, "entropy_weight", zero=True, auto=True)
         check_number(self.balance, "balance", zero=True)
         check_number(self.C, "C")
         check_count(self.max_iter, "max_iter")
         check_number(self.tol, "tol", zero=True)
 
-    def _weight(self, weights: FloatArray, is_unlabeled: np.ndarray) -> float:
+    def _entropy_weight(self, weights: FloatArray, is_unlabeled: np.ndarray) -> float:
         if self.entropy_weight != "auto":
             return float(self.entropy_weight)
         labeled, unlabeled = weights[~is_unlabeled].sum(), weights[is_unlabeled].sum()
@@ -153,7 +232,7 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
         theta, n_iter = np.zeros(n_outputs * (len(objective.center) + 1)), 0
         gtol = self.tol * objective.weights.sum()
         options = {"maxiter": self.max_iter, "gtol": gtol, "ftol": 1e-14, "maxls": 50}
-        for share in _SHARES_OF_WEIGHT if objective.strength else (0,):
+        for share in _ANNEALING_SCHEDULE if objective.strength else (0,):
             stage = replace(objective, strength=share * objective.strength)
             result = minimize(stage, theta, method="L-BFGS-B", jac=True, options=options)
             theta, n_iter = result.x, n_iter + result.nit
@@ -167,7 +246,7 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
         return theta, n_iter
 
 
-def _check_weights(sample_weight: Any, codes: IntArray) -> FloatArray:
+def _check_sample_weight(sample_weight: Any, codes: IntArray) -> FloatArray:
     if sample_weight is None:
         return np.ones(len(codes))
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")

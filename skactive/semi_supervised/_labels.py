@@ -1,4 +1,4 @@
-"""Targets in which -1 marks an unlabelled row."""
+"""Targets in which -1 marks an unlabelled row, and the base class that scores on them."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ def split_labels(y: Any) -> tuple[np.ndarray, BoolArray]:
     assert_all_finite(labels, input_name="y")
     if labels.dtype.kind in "UO" and (labels == str(UNLABELED)).any():
         raise ValueError(
-            "y holds the string '-1', as an array of strings makes of the number -1. To mark "
+            "y holds the string '-1', which is what an array of strings turns -1 into. To mark "
             "unlabelled rows among strings, use an array with dtype=object, or a list."
         )
     return labels, is_labeled
@@ -71,8 +71,8 @@ def _as_column(y: Any) -> np.ndarray:
         for position, label in enumerate(column):
             if not isinstance(label, str | int | float | np.generic) or label != label:
                 raise ValueError(
-                    f"y has {label!r} at position {position}, which is no class. Mark unlabelled "
-                    "rows with -1."
+                    f"y has {label!r} at position {position}, which is not a class. Mark "
+                    "unlabelled rows with -1."
                 )
     return column
 

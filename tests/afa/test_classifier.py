@@ -110,7 +110,8 @@ def test_two_rows_are_enough_to_fit(quick, X, params):
         ({"cost_weight": -1}, "cost_weight must be"),
         ({"cost_weight": np.inf}, "cost_weight must be"),
         ({"budget": np.nan}, "budget must be"),
-        ({"policy": "random"}, "policy must be one of"),
+        ({"policy": "random"}, "Unknown policy 'random'. Choose from"),
+        ({"policy": np.array(["dqn"])}, "Unknown policy"),
         ({"max_steps": 0}, "max_steps must be"),
         ({"validation_fraction": 1}, "validation_fraction must be"),
         ({"class_weight": {0: -1}}, "class_weight must be"),
@@ -166,7 +167,7 @@ def test_decimals_are_numbers(quick, blobs):
 
 
 def test_a_job_too_big_is_refused(quick, blobs, monkeypatch):
-    monkeypatch.setattr("skactive._memory._total_bytes", lambda: 10_000)
+    monkeypatch.setattr("skactive._checks._total_bytes", lambda: 10_000)
     with pytest.raises(MemoryError, match="fewer features"):
         quick().fit(*blobs)
 

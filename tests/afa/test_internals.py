@@ -9,13 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skactive.afa import _optimizer
+from skactive.afa import _training
 from skactive.afa._agent import Agent, Settings
-from skactive.afa._basis import fit_basis
-from skactive.afa._experience import N_PARALLEL, N_STEPS, Explorer, future_values, information
+from skactive.afa._columns import fit_basis
+from skactive.afa._experience import (
+    N_PARALLEL,
+    N_STEPS,
+    Checkpoints,
+    Explorer,
+    LabeledRows,
+    Validation,
+    future_values,
+    hold_out,
+    information,
+)
 from skactive.afa._prices import read_prices
-from skactive.afa._sample import Sample
-from skactive.afa._validation import Checkpoints, Validation, hold_out
 
 NAMES = list("abcdef")
 labels = st.lists(st.integers(0, 3), min_size=6, max_size=6).map(np.array)
@@ -36,9 +44,9 @@ def test_prices_equal_a_till_that_rings_up_one_test_at_a_time(extra, group, draw
         return sum(costs[j] - 1.5 * (0 < draw[j] in drawn[:i]) for i, j in enumerate(tests))
 
     known = np.flatnonzero(seen > 1).tolist()
-    assert_allclose(prices.bill(seen[None] > 1), till(known))
+    assert_allclose(prices.cost_of(seen[None] > 1), till(known))
     quotes = [till(sorted({*known, *columns})) - till(known) for columns in prices.groups]
-    assert_allclose(prices.quote(seen[None] > 1)[0], quotes)
+    assert_allclose(prices.marginal_costs(seen[None] > 1)[0], quotes)
 
 
 def make_agent(encoder="sum", reward="step", budget=np.inf):
@@ -53,7 +61,7 @@ def make_agent(encoder="sum", reward="step", budget=np.inf):
     agent = Agent(Settings("dqn", encoder, reward, 16, 0.9), basis, prices, np.array([0.5, 0.5]))
     agent.network.double().initialize(0)
     agent.network.q_head.weight.data = torch.tensor(rng.normal(size=(13, 128)))
-    sample = Sample(prices, basis.standardize(X), ~np.isnan(X), y, np.ones(300))
+    sample = LabeledRows(prices, basis.standardize(X), ~np.isnan(X), y, np.ones(300))
     return agent, sample, Explorer(agent, sample, 0.05, budget, rng)
 
 
@@ -92,32 +100,34 @@ def test_n_step_returns_equal_the_recursion(reward):
     agent, _, explorer = make_agent(reward=reward)
     target = copy.deepcopy(agent)
     target.network.q_head.weight.neg_()
-    window = explorer.collect(0.3)
-    gain, values = information(window), target.appraise(window.seen)
+    rollout = explorer.collect(0.3)
+    gain, values = information(rollout), target.action_values(rollout.obs)
 
     def value(step, slot):
-        state, best = step * N_PARALLEL + slot, window.best[step, slot]
-        if not window.pays[step, slot]:
+        state, best = step * N_PARALLEL + slot, rollout.best[step, slot]
+        if not rollout.buys[step, slot]:
             return values.stop[state, 0]
-        if step == N_STEPS or window.action[step, slot] != best:
+        if step == N_STEPS or rollout.action[step, slot] != best:
             return values.buy[state, best]
-        return gain[step, slot] - window.seen.charge[state, best] + 0.9 * value(step + 1, slot)
+        return (
+            gain[step, slot] - rollout.obs.weighted_cost[state, best] + 0.9 * value(step + 1, slot)
+        )
 
     expected = [[value(step + 1, slot) for slot in range(N_PARALLEL)] for step in range(N_STEPS)]
-    assert_allclose(future_values(window, target, gain), expected, atol=1e-12)
+    assert_allclose(future_values(rollout, target, gain), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("epsilon", [0, 1])
 def test_exploring_and_bootstrapping_keep_to_what_is_allowed(epsilon):
     _, sample, explorer = make_agent(budget=3)
     for _ in range(3):
-        window = explorer.collect(epsilon)
-        assert window.before.allowed.gather(1, window.action.view(-1, 1))[
-            window.alive.ravel()
+        rollout = explorer.collect(epsilon)
+        assert rollout.before.allowed.gather(1, rollout.action.view(-1, 1))[
+            rollout.alive.ravel()
         ].all()
-        assert window.seen.allowed.gather(1, window.best.view(-1, 1))[window.pays.ravel()].all()
+        assert rollout.obs.allowed.gather(1, rollout.best.view(-1, 1))[rollout.buys.ravel()].all()
         episodes = explorer.episodes
-        assert np.all(sample.prices.bill(episodes.known) <= episodes.budget)
+        assert np.all(sample.prices.cost_of(episodes.known) <= episodes.budget)
         assert not np.any(episodes.known & ~sample.available[explorer.rows])
 
 
@@ -125,10 +135,10 @@ def test_penalty_gradients_equal_autograd():
     agent, _, _ = make_agent()
     weights, owner = agent.network.encoder[0].weight, agent.basis.input_owner
     norms = [(weights[:, owner == j].square().sum() + 1e-6).sqrt() for j in range(6)]
-    penalty = _optimizer.RIDGE * weights.square().sum() / 2 + _optimizer.GROUP_LASSO * sum(norms)
+    penalty = _training.RIDGE * weights.square().sum() / 2 + _training.GROUP_LASSO * sum(norms)
     (expected,) = torch.autograd.grad(penalty / 300, weights)
-    optimizer = _optimizer.Optimizer(agent, copy.deepcopy(agent), 300)
-    optimizer.step(0 * weights.sum(), classifier_rate=0, q_rate=0, follow=0)
+    optimizer = _training.Optimizer(agent, copy.deepcopy(agent), 300)
+    optimizer.step(0 * weights.sum(), classifier_rate=0, q_rate=0, tau=0)
     assert_allclose(weights.grad, expected)
 
 
@@ -136,7 +146,7 @@ def test_checkpoints_keep_the_latest_that_is_not_clearly_worse():
     kept, network = Checkpoints(np.ones(4), patience=2), torch.nn.BatchNorm1d(1)
     for index, losses in enumerate([[2, 2, 2, 2], [1, 1, 1, 1], [0, 2, 0, 2.4], [2, 2, 2, 2.1]]):
         network.running_mean.fill_(index)
-        kept.offer(network, np.array(losses))
+        kept.record(network, np.array(losses))
         assert kept.stalled == (index == 3)
     assert kept.weights["running_mean"] == 2
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from skactive.semi_supervised import EntropyRegularizedClassifier
-from skactive.semi_supervised._objective import Objective
+from skactive.semi_supervised._entropy import Objective
 
 
 def problem(K):
