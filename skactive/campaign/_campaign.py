@@ -1,4 +1,4 @@
-"""Campaign: the public face of a labelling project."""
+"""Campaign: the public methods of a labelling project, and their documentation."""
 
 import os
 import warnings
@@ -11,15 +11,16 @@ import numpy as np
 from skactive._checks import check_count
 from skactive._learner import ActiveLearner
 from skactive._typing import Rows
-from skactive.campaign import _exchange, _ledger
+from skactive.campaign import _exporting, _importing
 from skactive.campaign._data import Data
 from skactive.campaign._importing import ImportReport
-from skactive.campaign._label_cells import LabelOptions
-from skactive.campaign._lists import thawed
-from skactive.campaign._picking import again_hint
-from skactive.campaign._project import Project
+from skactive.campaign._matching import LabelOptions
+from skactive.campaign._project import Project, QueryOptions, again_hint
 from skactive.campaign._prompt import Prompt
 from skactive.campaign._status import Status, status
+from skactive.campaign._store import records
+from skactive.campaign._store.records import Ledger
+from skactive.campaign._values import as_public
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -110,7 +111,7 @@ class Campaign:
     @property
     def labels(self) -> dict[Any, Any]:
         """A new dict of each labelled row's id and current label, audit rows included."""
-        return {id_: thawed(label) for id_, label in self._final_ledger().labels.items()}
+        return {id_: as_public(label) for id_, label in self._final_ledger().labels.items()}
 
     @property
     def learner(self) -> ActiveLearner:
@@ -147,7 +148,7 @@ class Campaign:
             Who gets them.
         again : bool or "auto", default=False
             With `consensus`, True hands out rows that only others have answered, first those that
-            this labeller is likeliest to put right. `"auto"` hands out such rows where they are
+            this labeller is likeliest to correct. `"auto"` hands out such rows where they are
             worth more than new ones, and fills the batch with new ones.
 
         Returns
@@ -155,8 +156,8 @@ class Campaign:
         ids : array
             Best first.
         """
-        ids = self._project.hand_out(n, audit=audit, labeler=labeler, again=again)
-        return self._handed_out(ids, n, audit, labeler, again)
+        options = QueryOptions(audit, labeler, again)
+        return self._handed_out(self._project.query(n, options), n, options)
 
     def teach(self, ids: Any, labels: Any, *, labeler: str | None = None) -> None:
         """Store labels, all or none. No model is fitted, so none can fail.
@@ -203,8 +204,8 @@ class Campaign:
             imported file, `"prompt"` or None) and `undone` (also true if it was withdrawn).
         """
         with self._project.file.transaction() as db:
-            answers = _ledger.history(db, None if ids is None else self._ids.checked(ids))
-        return [answer._replace(label=thawed(answer.label)) for answer in answers]
+            answers = records.history(db, None if ids is None else self._ids.checked(ids))
+        return [answer._replace(label=as_public(answer.label)) for answer in answers]
 
     def export_batch(
         self,
@@ -238,9 +239,9 @@ class Campaign:
         ids : array
             The rows in the sheet, which are now pending.
         """
-        options = {"columns": columns, "suggest": suggest, "audit": audit, "labeler": labeler}
-        ids = _exchange.export_batch(self._project, _path(path), n, again=again, **options)
-        return self._handed_out(ids, n, audit, labeler, again)
+        options = QueryOptions(audit, labeler, again)
+        ids = _exporting.export_batch(self._project, _path(path), n, options, columns, suggest)
+        return self._handed_out(ids, n, options)
 
     def import_labels(
         self,
@@ -263,13 +264,13 @@ class Campaign:
             Who gave the labels, by default the labeller for whom each row is pending. With
             `consensus`, it can be left out only if the rows or the file's name point to one.
         new_classes : bool or list, optional
-            True accepts new classes, except those that look like a slip in typing another. A
+            True accepts new classes, except those that look like a typo of another. A
             list accepts just those that it names. The default is True during a cold start, and
             False afterwards.
         encoding : str, optional
             The encoding of a CSV file, if it is not detected.
         decimal : {".", ","}, optional
-            The decimal mark of a regressor's labels, where the file leaves it in doubt.
+            The decimal mark of a regressor's labels, where the file leaves it ambiguous.
         verbatim : bool, default=False
             Take the label `1.1` for the class "1.1" even though "1.10" is a class too, and a
             spreadsheet may have dropped the zero.
@@ -288,7 +289,7 @@ class Campaign:
             text that is not its id's.
         """
         options = LabelOptions(new_classes, decimal, verbatim)
-        return _exchange.import_labels(self._project, _path(path), labeler, encoding, options)
+        return _importing.import_labels(self._project, _path(path), labeler, encoding, options)
 
     def undo_import(self) -> np.ndarray:
         """Take back the last import that changed anything, and return the ids that it labelled.
@@ -296,7 +297,7 @@ class Campaign:
         Rows get back their earlier label or state. Labels given since then are kept. Calling it
         again takes back the import before.
         """
-        return self._ids.array(_exchange.undo_import(self._project))
+        return self._ids.array(_importing.undo_import(self._project))
 
     def prompt(
         self,
@@ -321,8 +322,8 @@ class Campaign:
             As for :meth:`export_batch`.
         """
         check_count(n, "n", minimum=0, optional=True)
-        _exchange.check_suggest(suggest, audit)
-        Prompt(self._project, columns, suggest, audit, labeler, again).run(n)
+        _exporting.check_suggest(suggest, audit)
+        Prompt(self._project, QueryOptions(audit, labeler, again), columns, suggest).run(n)
 
     def status(self, *, budget: int | None = None, target: float | None = None) -> Status:
         """The counts, the class balance, the audited quality, and whether to stop.
@@ -342,7 +343,7 @@ class Campaign:
             `n_unlabeled` add up to `n_rows`, and `n_audited` of the audit rows have a label.
             `class_counts` is a dict. `quality` has `metric`, `value`, `low`, `high` and `n`, or
             is None. `cold_start` and `stop_reason` are each a reason, or None. With `consensus`,
-            `n_again` labelled rows are out for another answer, and `labelers` maps each name to
+            `n_again` labelled rows are pending another answer, and `labelers` maps each name to
             `n_answers`, `n_shared`, `trusted`, and either `accuracy` and `confusion`, or `rmse`.
             `undecided` lists the ids on which two labellers who cannot be told apart disagree, and
             `caveat` then says so.
@@ -356,7 +357,7 @@ class Campaign:
         `path` ends in `.csv` or `.xlsx`, and `columns` is as for :meth:`export_batch`.
         """
         self._final_ledger()
-        _exchange.export_labels(self._project, _path(path), columns)
+        _exporting.export_labels(self._project, _path(path), columns)
 
     def export_predictions(self, path: PathLike, *, columns: Any = ()) -> None:
         """Write the `id`, `columns` and `prediction` of each row that has no label.
@@ -366,7 +367,7 @@ class Campaign:
         for :meth:`export_batch`.
         """
         self._final_ledger()
-        _exchange.export_predictions(self._project, _path(path), columns)
+        _exporting.export_predictions(self._project, _path(path), columns)
 
     def close(self) -> None:
         """Refuse further use. Everything is on disk already, so forgetting this loses nothing."""
@@ -381,18 +382,15 @@ class Campaign:
     def __repr__(self) -> str:
         return f"Campaign({str(self._project.file.path)!r}, {len(self._ids):,} rows)"
 
-    def _final_ledger(self) -> _ledger.Ledger:
-        """The ledger, for labels that leave the campaign, with a warning if some are in doubt."""
+    def _final_ledger(self) -> Ledger:
+        """The ledger, for labels that leave the campaign, with a warning if some are undecided."""
         ledger = self._project.ledger()
         if ledger.consensus and ledger.consensus.caveat:
             warnings.warn(ledger.consensus.caveat, stacklevel=3)
         return ledger
 
-    def _handed_out(
-        self, ids: list[Any], n: int | None, audit: bool, labeler: str | None, again: bool | str
-    ) -> np.ndarray:
-        is_empty = not (ids or again or n == 0)
-        if is_empty and (hint := again_hint(self._project.ledger(), labeler, audit)):
+    def _handed_out(self, ids: list[Any], n: int | None, options: QueryOptions) -> np.ndarray:
+        if not ids and n != 0 and (hint := again_hint(self._project.ledger(), options)):
             warnings.warn(hint, stacklevel=3)
         return self._ids.array(ids)
 

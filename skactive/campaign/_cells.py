@@ -1,19 +1,20 @@
-"""What a cell means, despite what typists and spreadsheets do to it."""
+"""Single cells: normalising their text, parsing numbers, and showing values."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+from skactive._data.columns import is_missing
+
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\0"))
-_PUNCTUATION = re.compile(r"[^\w+#<>=]|_")
 _PLAIN = re.compile(r"\w[\w/:-]*", re.ASCII)
-_LETTERED = re.compile(r"([\W_]\w|[a-z][A-Z])$")  # "type a" or "typeB"
 _DECIMAL = re.compile(r"([+-]?)0*([0-9]+)(?:[.,]([0-9]*?)0*)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
-_INDEXED_LETTERS = 40
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])|err:5[0-9]{2}")
 CUT_MARK = " [cut: too long for a cell]"
@@ -46,7 +47,7 @@ def is_blank(cell: Any) -> bool:
     return not clean(cell)
 
 
-def loose(cell: Any) -> str:
+def loose_key(cell: Any) -> str:
     """As `fold`, and also the same for `00004`, `4`, `4.0` and `'4`."""
     if isinstance(cell, str) and _PLAIN.fullmatch(cell):  # the usual id, and fast
         return (cell.lstrip("0") or "0") if cell.isdigit() else cell.lower()
@@ -58,44 +59,13 @@ def loose(cell: Any) -> str:
     return text
 
 
-def code(cell: Any) -> str:
-    """As `loose`, but 1.10 is not 1.1, since classes may be the sections of a codebook."""
-    key, text = loose(cell), fold(cell)
-    is_fraction = re.fullmatch(r"-?[0-9]+\.[0-9]+", key)
-    return key + "0" * (len(text) - len(text.rstrip("0"))) if is_fraction else key
-
-
 def whole_number(cell: Any) -> int | None:
-    text = loose(cell)
+    text = loose_key(cell)
     return int(text) if re.fullmatch(r"-?[0-9]{1,19}", text) and abs(int(text)) < 2**63 else None
 
 
-def is_near_miss(one: str, other: str) -> bool:
-    """Whether two names differ by punctuation, or by one slip of a finger on a letter."""
-    a, b = _letters(one), _letters(other)
-    if abs(len(a) - len(b)) > 1:
-        return False
-    if a == b:
-        return len(a) > 1  # "A-" and "A" are grades
-    if max(len(a), len(b)) < 3 or re.sub(r"\D", "", a) != re.sub(r"\D", "", b):
-        return False
-    if a[:-1] == b[:-1] and _LETTERED.search(one) and _LETTERED.search(other):
-        return False
-    start = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)
-    if start is None:
-        return True
-    a, b = a[start:], b[start:]
-    return a[1:] == b[1:] or a[1:] == b or a == b[1:] or a[1::-1] + a[2:] == b
-
-
-def slip_keys(name: str) -> set[str]:
-    """Keys of which any two near misses share one: the name, with any one letter left out."""
-    letters = _letters(name)[:_INDEXED_LETTERS]
-    return {letters[:gap] + letters[gap + 1 :] for gap in range(len(letters) + 1)}
-
-
-def usual_marks(cells: Sequence[Any], separator: str | None) -> set[str]:
-    """The decimal mark to read `1.250` and `1,250` by. There is none if the column leaves doubt."""
+def infer_decimal_marks(cells: Sequence[Any], separator: str | None) -> set[str]:
+    """The decimal mark to read `1.250` and `1,250` by. None if the column is ambiguous."""
     if marks := decimal_marks(cells):
         return marks
     texts = [_digits(cell) for cell in cells if isinstance(cell, str)]
@@ -111,7 +81,7 @@ def usual_marks(cells: Sequence[Any], separator: str | None) -> set[str]:
 
 
 def decimal_marks(cells: Iterable[Any]) -> set[str]:
-    """The decimal marks that a column shows beyond doubt: `1,5` does, and `1,500` does not."""
+    """The decimal marks that a column shows unambiguously: `1,5` does, and `1,500` does not."""
     marks = set()
     for text in (_digits(cell) for cell in cells if isinstance(cell, str)):
         found = re.findall(r"[.,]", text)
@@ -132,10 +102,10 @@ def to_number(cell: Any, marks: set[str]) -> float:
             raise AmbiguousNumberError(clean(cell))
     else:
         mark = min(decimal_marks([text]), default=".")
-    return with_mark(cell, mark)
+    return parse_number(cell, mark)
 
 
-def with_mark(cell: Any, mark: str) -> float:
+def parse_number(cell: Any, mark: str) -> float:
     """A cell's number, if its decimal mark is `mark`."""
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return float(cell)
@@ -151,14 +121,26 @@ def with_mark(cell: Any, mark: str) -> float:
     raise CellError(f"{clean(cell)!r} is not a number. Write a plain one, or leave the cell empty.")
 
 
-@lru_cache(maxsize=1024)
-def _letters(name: str) -> str:
-    return _PUNCTUATION.sub("", unicodedata.normalize("NFKD", fold(name)))
-
-
 def _digits(cell: Any) -> str:
     return fold(cell).replace("\u2212", "-").replace("\u2019", "'").removeprefix("'")
 
 
 def _other_mark(mark: str) -> str:
     return "," if mark == "." else "."
+
+
+def cell_value(value: Any) -> str | int | float | bool | None:
+    """A value that any sheet can hold. Missing ones are None."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if is_missing(value):
+        return None
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)
+    return value if isinstance(value, int | float) else str(value)
+
+
+def printable(value: Any) -> str:
+    """Text that cannot move a terminal's cursor or change its colours."""
+    text = str(value).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)

@@ -11,11 +11,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skactive._typing import FloatArray
-from skactive.campaign._ids import Id, some
-from skactive.campaign._lists import Tags, from_target, parts, to_target
+from skactive.campaign._values import Id, Tags, from_target, preview, to_target, values_of
 from skactive.labelers import DawidSkene
 
-_LEAST_CHECKS = 5  # answers for settled rows, from which a labeller counts as checked
+_MIN_CHECKS = 5  # answers for settled rows, from which a labeller counts as checked
 
 
 class LabelerQuality(NamedTuple):
@@ -42,7 +41,7 @@ class Consensus:
     """Dawid-Skene for classes and the median for numbers, output by output, done when needed."""
 
     votes: dict[tuple[Id, str], Any]  # each labeller's last answer for a row
-    settled: dict[Id, Any]  # the last answer that bears no name, or a trusted one
+    settled: dict[Id, Any]  # the last answer with no labeller, or a trusted one
     settled_by: dict[Id, str | None]
     trusted: frozenset[str]
     classifies: bool
@@ -98,7 +97,8 @@ class Consensus:
         return [
             id_
             for id_, row in self.by_row.items()
-            if id_ not in self.settled and len(set(row.values())) > 1 and row.keys() <= self._alike
+            if id_ not in self.settled and len(set(row.values())) > 1
+            if row.keys() <= self._confounded
         ]
 
     @property
@@ -107,14 +107,14 @@ class Consensus:
             return None
         names = sorted({name for id_ in self.undecided for name in self.by_row[id_]})
         return (
-            f"{some(names)} disagree on {n:,} row{'s' * (n > 1)}, and two labellers alone cannot "
-            "be told apart, so the choice between them is arbitrary. Have a third answer the same "
-            "rows, or name the better one: Campaign(..., trusted=[name])."
+            f"{preview(names)} disagree on {n:,} row{'s' * (n > 1)}, and two labellers alone "
+            "cannot be told apart, so the choice between them is arbitrary. Have a third answer "
+            "the same rows, or name the better one: Campaign(..., trusted=[name])."
         )
 
     @cached_property
-    def _alike(self) -> set[str]:
-        """The labellers whose errors cannot be told from those of whom they share rows with.
+    def _confounded(self) -> set[str]:
+        """The labellers whose error rates are not identifiable from the rows that they share.
 
         Agreement only shows the product of two labellers' skills. It fixes each one's if the
         overlaps form a cycle of odd length, such as a triangle, or reach a labeller who has been
@@ -127,7 +127,7 @@ class Consensus:
             for name in names:
                 peers[name] |= names - {name}
         checks = Counter(name for id_, name in self.votes if id_ in self.settled)
-        alike: set[str] = set()
+        found: set[str] = set()
         unseen = set(peers)
         while unseen:
             sides, queue = {(first := unseen.pop()): False}, [first]
@@ -135,40 +135,40 @@ class Consensus:
                 queue += (new := peers[name] - sides.keys())
                 sides |= dict.fromkeys(new, not sides[name])
             unseen -= sides.keys()
-            is_two_sided = all(sides[name] != sides[peer] for name in sides for peer in peers[name])
-            if is_two_sided and max(checks[name] for name in sides) < _LEAST_CHECKS:
-                alike |= sides.keys()
-        return alike
+            is_bipartite = all(sides[name] != sides[peer] for name in sides for peer in peers[name])
+            if is_bipartite and max(checks[name] for name in sides) < _MIN_CHECKS:
+                found |= sides.keys()
+        return found
 
     @cached_property
     def n_shared(self) -> Counter[str]:
         shared = (row for id_, row in self.by_row.items() if len(row) > 1 or id_ in self.settled)
-        ruled = (name for id_, name in self.settled_by.items() if name and id_ in self.by_row)
-        return Counter(labeler for row in shared for labeler in row) + Counter(ruled)
+        trusted = (name for id_, name in self.settled_by.items() if name and id_ in self.by_row)
+        return Counter(labeler for row in shared for labeler in row) + Counter(trusted)
 
     def gains(self, labeler: str) -> tuple[dict[Id, float], float]:
         """The gain of this labeller's answer for each row, most wanted first, and for a new row."""
         if not self.classifies or not self.votes:
             # For least squares, a second answer never tells more than one for a new row.
-            again, new, doubt = np.zeros(len(self.by_row)), np.inf, self._spreads()
+            again, new, uncertainty = np.zeros(len(self.by_row)), np.inf, self._spreads()
         else:
-            each_again, each_new = zip(
-                *(model.gains(labeler) for model in self._models), strict=True
-            )
+            by_output = (model.gains(labeler) for model in self._models)
+            each_again, each_new = zip(*by_output, strict=True)
             again, new = np.sum(each_again, axis=0), sum(each_new)
-            doubt = 1 - np.array([self.confidence[id_] for id_ in self.by_row])
-            again = doubt if labeler in self.trusted else again  # their answer ends all doubt
+            uncertainty = 1 - np.array([self.confidence[id_] for id_ in self.by_row])
+            if labeler in self.trusted:  # their answer settles the row
+                again = uncertainty
         ids = list(self.by_row)
         # Ties go in a fixed but mixed order, since the ids may be sorted by topic.
-        order = np.lexsort((np.random.default_rng(0).random(len(ids)), -doubt, -again))
+        order = np.lexsort((np.random.default_rng(0).random(len(ids)), -uncertainty, -again))
         return {ids[row]: again[row] for row in order}, new
 
     def quality(self) -> dict[str, LabelerQuality]:
         counts = sorted(Counter(labeler for _, labeler in self.votes).items())
-        found, in_doubt = {}, {name for id_ in self.undecided for name in self.by_row[id_]}
+        found, unscored = {}, {name for id_ in self.undecided for name in self.by_row[id_]}
         for index, (name, n_answers) in enumerate(counts):
             scores = {}
-            if self.n_shared[name] and name not in in_doubt:
+            if self.n_shared[name] and name not in unscored:
                 scores = self._accuracy(index) if self.classifies else self._error(name)
             found[name] = LabelerQuality(n_answers, self.n_shared[name], **scores)
         for name, n_answers in sorted(Counter(filter(None, self.settled_by.values())).items()):
@@ -181,8 +181,8 @@ class Consensus:
         if not self.votes:
             return []
         ids, labelers = zip(*self.votes, strict=True)
-        known = {id_: parts(to_target(label, self.tags)) for id_, label in self.settled.items()}
-        answers = (parts(to_target(label, self.tags)) for label in self.votes.values())
+        known = {id_: values_of(to_target(label, self.tags)) for id_, label in self.settled.items()}
+        answers = (values_of(to_target(label, self.tags)) for label in self.votes.values())
         with warnings.catch_warnings():
             # A campaign has no max_iter to raise.
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -207,7 +207,7 @@ class Consensus:
             others = [label for name, label in row.items() if name != labeler]
             others = [self.settled[id_]] if id_ in self.settled else others
             if labeler in row and others:
-                errors.append(np.subtract(parts(row[labeler]), _median(others), dtype=float))
+                errors.append(np.subtract(values_of(row[labeler]), _median(others), dtype=float))
         return {"rmse": float(np.sqrt(np.mean(np.square(errors))))}
 
     def _spreads(self) -> FloatArray:
@@ -221,8 +221,8 @@ class Consensus:
 
 def _median(labels: list[Any]) -> tuple[Any, ...]:
     if len(labels) == 1:
-        return parts(labels[0])
-    return tuple(np.median(np.array(list(map(parts, labels)), dtype=float), axis=0).tolist())
+        return values_of(labels[0])
+    return tuple(np.median(np.array(list(map(values_of, labels)), dtype=float), axis=0).tolist())
 
 
 def _table(classes: list[Any], confusion: FloatArray) -> dict[Any, dict[Any, float]]:

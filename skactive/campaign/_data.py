@@ -1,22 +1,34 @@
-"""The pool of a campaign, and the check that it is the pool which the file was made for."""
+"""A campaign's pool: what labellers see of it, and the fingerprints that tie it to the file."""
 
+import math
+import os
+import re
 import warnings
-from collections.abc import Collection, Iterable
-from itertools import chain, compress
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from hashlib import blake2b
+from itertools import chain, compress, pairwise, repeat
+from numbers import Real
 from sqlite3 import Connection
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from skactive._checks import check_option
 from skactive._data import Pool, as_rows, check_same_order, column_names, n_rows, take
+from skactive._data.columns import is_missing
 from skactive._data.rows import as_frame, is_in_another_order
 from skactive._typing import IntArray, Rows
-from skactive.campaign._file import get_setting, set_setting
-from skactive.campaign._fingerprints import fingerprints
-from skactive.campaign._ids import Id, Ids, some
-from skactive.campaign._ledger import ever_held
+from skactive.campaign._cells import clean, fold
+from skactive.campaign._store.file import get_setting, set_setting
+from skactive.campaign._store.records import ever_held
+from skactive.campaign._values import Id, Ids, preview
 
-_WITNESSES = 1000
+_N_SAMPLED = 1000  # unused rows that are fingerprinted too
+_MAX_ARRAY_WIDTH = 50
+_VALUES_AT_ONCE = 2**20
 
 
 class Data:
@@ -46,26 +58,29 @@ class Data:
     def take(self, ids: Collection[Id]) -> Rows:
         return take(self.X, self.ids.positions(ids))
 
-    def adopt(self, db: Connection) -> None:
-        """Make this the campaign's pool: fingerprint the rows in use, and a sample of the rest."""
+    def shown(self, ids: Collection[Id], columns: Any = None) -> dict[str, list[Any]]:
+        return display_columns(self.display, self.ids.positions(ids), columns)
+
+    def store_pool(self, db: Connection) -> None:
+        """Store the pool's size and columns, and fingerprint the used rows and some others."""
         used = ever_held(db)
         self.ids.positions(used)
         unused = [row for row in db.execute("SELECT id FROM rows") if row[0] not in used]
         db.executemany("DELETE FROM rows WHERE id = ?", unused)
         set_setting(db, "n_rows", len(self.ids))
         set_setting(db, "columns", self._names())
-        self.adopt_display(db)
-        ids = list(used.union(self._witnesses()))
+        self.store_display(db)
+        ids = list(used.union(self._sampled_ids()))
         db.executemany(
             "INSERT INTO rows VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET fingerprint = ?2",
             zip(ids, self.fingerprints(db, self.ids.positions(ids)), strict=True),
         )
 
-    def adopt_display(self, db: Connection) -> None:
+    def store_display(self, db: Connection) -> None:
         if self.display is not self.X:
-            ids = self._witnesses()
-            prints = self._of_display(self.ids.positions(ids))
-            set_setting(db, "display", list(zip(ids, prints, strict=True)))
+            ids = self._sampled_ids()
+            hashes = self._display_fingerprints(self.ids.positions(ids))
+            set_setting(db, "display", list(zip(ids, hashes, strict=True)))
 
     def check_display(self, db: Connection) -> bool:
         """Whether `display` is new to the file. It may change, but raises if it was reordered."""
@@ -74,15 +89,17 @@ class Data:
         known = dict(get_setting(db, "display") or ())
         positions = self.ids.find(known)
         present = list(compress(known, positions >= 0))
-        found = dict(zip(present, self._of_display(positions[positions >= 0]), strict=True))
+        found = dict(
+            zip(present, self._display_fingerprints(positions[positions >= 0]), strict=True)
+        )
         if not (changed := [id_ for id_ in present if known[id_] != found[id_]]):
             return not present
-        everywhere = set(self._of_display(np.arange(len(self.ids))))
+        everywhere = set(self._display_fingerprints(np.arange(len(self.ids))))
         moved = [id_ for id_ in changed if known[id_] in everywhere]
         if len(moved) > max(1, len(changed) // 2):
             raise ValueError(
-                f"display is in another order than before: what it showed for ids {some(moved)} "
-                "now stands in other rows, so labellers would see the wrong ones. Pass it in the "
+                f"display is in another order than before: what it showed for ids {preview(moved)} "
+                "is now in other rows, so labellers would see the wrong ones. Pass it in the "
                 "order of X. If this order is the right one, pass accept_changes=True."
             )
         return True
@@ -90,8 +107,8 @@ class Data:
     def register(self, db: Connection, ids: Iterable[Id]) -> None:
         """Fingerprint rows that come into use."""
         new = list(ids)
-        prints = self.fingerprints(db, self.ids.positions(new))
-        db.executemany("INSERT OR IGNORE INTO rows VALUES (?, ?)", zip(new, prints, strict=True))
+        hashes = self.fingerprints(db, self.ids.positions(new))
+        db.executemany("INSERT OR IGNORE INTO rows VALUES (?, ?)", zip(new, hashes, strict=True))
 
     def check_size(self, db: Connection) -> None:
         """Positions identify rows only while the pool stays as it was."""
@@ -110,7 +127,7 @@ class Data:
         if 2 * len(present) < len(known):
             raise ValueError(
                 "X is not this campaign's data, or the ids are others: the campaign has ids such "
-                f"as {some(self.ids.absent(known))}. Pass the same X and ids."
+                f"as {preview(self.ids.absent(known))}. Pass the same X and ids."
             )
         if len(present) < len(known):
             self.ids.positions(ever_held(db))
@@ -118,16 +135,16 @@ class Data:
         if changed := [id_ for id_, new in zip(present, found, strict=True) if known[id_] != new]:
             raise ValueError(
                 f"X is not this campaign's data: {len(changed):,} of the {len(present):,} rows "
-                f"compared are different (ids {some(changed)}). Pass the same X; a pool that is "
+                f"compared are different (ids {preview(changed)}). Pass the same X; a pool that is "
                 "reordered needs its ids. If each id is still the same item and only its features "
                 "have changed, pass accept_changes=True."
             )
 
-    def _witnesses(self) -> list[Id]:
-        spread = np.linspace(0, len(self.ids) - 1, min(len(self.ids), _WITNESSES), dtype=np.intp)
+    def _sampled_ids(self) -> list[Id]:
+        spread = np.linspace(0, len(self.ids) - 1, min(len(self.ids), _N_SAMPLED), dtype=np.intp)
         return self.ids.values[spread].tolist()
 
-    def _of_display(self, positions: IntArray) -> list[str]:
+    def _display_fingerprints(self, positions: IntArray) -> list[str]:
         chunks = Pool(self.display).map(fingerprints, positions)
         return [each.hex() for each in chain.from_iterable(chunks)]
 
@@ -139,14 +156,194 @@ class Data:
         names, first = self._names(), get_setting(db, "columns")
         is_reordered = names and first and names != first and sorted(names) == sorted(first)
         order = [names.index(name) for name in first] if names and is_reordered else None
-        chunks = Pool(self.X).map(lambda rows: fingerprints(_columns(rows, order)), positions)
+        chunks = Pool(self.X).map(
+            lambda rows: fingerprints(_reorder_columns(rows, order)), positions
+        )
         return list(chain.from_iterable(chunks))
 
 
-def _columns(X: Rows, order: list[int] | None) -> Rows:
+def _reorder_columns(X: Rows, order: list[int] | None) -> Rows:
     if order is None:
         return X
     if (frame := as_frame(X)) is not None:
         return frame[:, order].to_native()
     entries = list(X.items())
     return dict(entries[index] for index in order)
+
+
+def display_columns(X: Rows, positions: IntArray, columns: Any = None) -> dict[str, list[Any]]:
+    """The chosen columns of some rows, by name. Wide arrays have nothing to show by default."""
+    rows = take(X, positions)
+    columns = [columns] if isinstance(columns, str | int) else columns
+    if (width := _array_width(rows)) is not None:
+        return _of_array(rows, width, columns)
+    table = _named_columns(rows)
+    for column in () if columns is None else columns:
+        check_option(column, "column", table)
+    return {str(name): table[name] for name in (table if columns is None else columns)}
+
+
+def match_columns(X: Rows, headers: Iterable[str]) -> dict[str, Any]:
+    """The `headers` that name a column of X, each with its key for `display_columns`."""
+    rows = take(X, slice(1))
+    if (width := _array_width(rows)) is not None:
+        numbered = (header for header in headers if re.fullmatch("x[0-9]{1,9}", fold(header)))
+        return {header: n for header in numbered if (n := int(fold(header)[1:])) < width}
+    names = list(_named_columns(rows))
+    if names in (["text"], ["value"]) and column_names(rows) is None:  # it varies with the rows
+        return {header: None for header in headers if fold(header) in ("text", "value")}
+    found = {}
+    for header in headers:
+        bare = clean(header).removeprefix("'").removesuffix(" (data)")
+        alike = [name for name in names if fold(name) in (fold(header), fold(bare))]
+        if len(matches := [name for name in alike if clean(name) == bare] or alike) == 1:
+            found[header] = matches[0]
+    return found
+
+
+def _array_width(rows: Rows) -> int | None:
+    """The number of columns that an array can show. None for rows that are not an array."""
+    if len(getattr(rows, "shape", ())) < 2 or column_names(rows) is not None:
+        return None
+    return rows.shape[1] if len(rows.shape) == 2 else 0
+
+
+def _of_array(rows: Rows, width: int, columns: Any) -> dict[str, list[Any]]:
+    if columns is None:
+        columns = range(width if width <= _MAX_ARRAY_WIDTH else 0)
+    if unknown := [column for column in columns if column not in range(width)]:
+        raise ValueError(
+            f"Unknown column {unknown[0]!r}. The rows have no column names, so choose positions "
+            f"below {width}, or give the Campaign a `display` with the columns to show."
+        )
+    if not len(columns):
+        return {}
+    chosen = rows[:, list(columns)]
+    values = chosen.toarray() if sparse.issparse(chosen) else chosen
+    return {f"x{column}": values[:, index].tolist() for index, column in enumerate(columns)}
+
+
+def _named_columns(rows: Rows) -> dict[Any, list[Any]]:
+    if isinstance(rows, Mapping):
+        flat = {name: part for name, part in rows.items() if len(getattr(part, "shape", ())) < 2}
+        return {name: list(part) for name, part in flat.items()}
+    if (frame := as_frame(rows)) is None:
+        return {"text" if all(isinstance(row, str) for row in rows) else "value": list(rows)}
+    if hasattr(frame, "columns"):
+        return frame.to_dict(as_series=False)
+    return {frame.name or "text": frame.to_list()}
+
+
+def fingerprints(X: Rows) -> list[bytes]:
+    """Eight bytes for each row: a hash of its values, which does not depend on their container.
+
+    The recipe is part of the file format: changing it would lock users out of their campaigns.
+    """
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, copy=True)
+        X.sum_duplicates()
+        return _hashes(_rounded(X.data), X.indices, X.indptr, [int(X.shape[1])] * X.shape[0])
+    if (numbers := _as_numbers(X)) is not None:
+        rows = _rounded(numbers).reshape(len(numbers), -1)
+        # A few rows at a time, since the positions of their values take more room than they do.
+        parts = np.array_split(rows, min(len(rows), 1 + rows.size // _VALUES_AT_ONCE))
+        return [each for part in parts for each in _of_dense(part.ravel(), [*map(len, part)])]
+    split = [_split(row) for row in _records(X)]
+    values = _rounded([number for numbers, _ in split for number in numbers])
+    return _of_dense(values, [len(numbers) for numbers, _ in split], [text for _, text in split])
+
+
+def _as_numbers(X: Rows) -> np.ndarray | None:
+    if (frame := as_frame(X)) is not None:
+        dtypes = frame.schema.dtypes() if hasattr(frame, "columns") else [frame.dtype]
+        X = frame.to_numpy() if all(dtype.is_numeric() for dtype in dtypes) else None
+    elif hasattr(X, "detach"):
+        X = X.detach().cpu().double().numpy()
+    return X if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" else None
+
+
+def _records(X: Rows) -> Any:
+    if isinstance(X, Mapping):
+        return zip(*map(_records, X.values()), strict=True)
+    if (frame := as_frame(X)) is not None:
+        return frame.rows() if hasattr(frame, "columns") else frame.to_list()
+    return X
+
+
+def _split(row: Any) -> tuple[list[float], bytes]:
+    numbers: list[float] = []
+    texts: list[str] = []
+    _collect([row], numbers, texts)
+    return numbers, "\x1f".join(texts).encode("utf-8", "surrogatepass")
+
+
+def _collect(values: Iterable[Any], numbers: list[float], texts: list[str]) -> None:
+    """Append the numbers and the strings within `values`, in order."""
+    for value in values:
+        if isinstance(value, (float, int)):
+            numbers.append(value)
+        elif isinstance(value, str):
+            texts.append(value)
+        else:
+            _collect(_parts(value), numbers, texts)
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, (list, tuple)):
+        return value
+    if is_missing(value):
+        return [math.nan]
+    if isinstance(value, Mapping):
+        return sorted(value.items(), key=lambda item: str(item[0]))
+    if sparse.issparse(value):
+        return [value.toarray()]
+    is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    if is_array and not isinstance(value, Real):
+        return [np.asarray(value).tolist()]
+    return [_scalar(value)]
+
+
+def _scalar(value: Any) -> float | str:
+    if isinstance(value, Real | Decimal):
+        return float(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes | os.PathLike):
+        return value.hex() if isinstance(value, bytes) else os.fspath(value)
+    return type(value).__name__  # its repr may hold an address, which differs in each process
+
+
+def _rounded(numbers: Any) -> np.ndarray:
+    """Single precision, so that a trip through a CSV file changes nothing, and one kind of NaN."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.array(numbers, dtype="<f4")
+    values[np.isnan(values)] = np.nan
+    return values
+
+
+def _of_dense(values: np.ndarray, widths: list[int], texts: Iterable[bytes] = ()) -> list[bytes]:
+    starts = np.cumsum([0, *widths])
+    columns = np.arange(len(values)) - np.repeat(starts[:-1], widths)
+    return _hashes(values, columns, starts, widths, texts)
+
+
+def _hashes(
+    values: np.ndarray,
+    columns: IntArray,
+    starts: IntArray,
+    widths: list[int],
+    texts: Iterable[bytes] = (),
+) -> list[bytes]:
+    """The hashes of rows that are laid out as in a CSR matrix."""
+    kept = np.flatnonzero(values)
+    where, what = columns[kept].astype("<i8").tobytes(), values[kept].tobytes()
+    spans = pairwise(np.searchsorted(kept, starts).tolist())
+    messages = (
+        width.to_bytes(8, "little") + where[8 * a : 8 * b] + what[4 * a : 4 * b] + text
+        for width, (a, b), text in zip(widths, spans, chain(texts, repeat(b"")), strict=False)
+    )
+    return [blake2b(message, digest_size=8).digest() for message in messages]

@@ -1,20 +1,24 @@
-"""Turning a returned sheet into labels for the right rows, all or nothing."""
+"""Importing a sheet, all or nothing: match it to the rows, find what is new, and store that."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
-from skactive.campaign import _ledger, _right_rows
-from skactive.campaign._cells import CellError, is_blank, loose
+from skactive.campaign._alignment import ShownColumn, is_foreign, shown_columns, wrong_rows
+from skactive.campaign._cells import CellError, clean, is_blank, loose_key
 from skactive.campaign._data import Data
-from skactive.campaign._ids import Id, some
-from skactive.campaign._lists import to_cell
-from skactive.campaign._matching import IdMatcher, NewClassError
-from skactive.campaign._project import Project
-from skactive.campaign._reading import Entry, Sheet, read_sheet
+from skactive.campaign._exchange import read_sheet
+from skactive.campaign._exchange.sheet import Entry, Sheet
+from skactive.campaign._matching import IdMatcher, LabelOptions, NewClassError, label_reader
+from skactive.campaign._project import Project, check_labeler
+from skactive.campaign._store import records
+from skactive.campaign._store.records import Ledger, PastAnswer
+from skactive.campaign._values import Id, preview, to_cell, values_of
 
 _PROBLEMS_SHOWN = 20
 _IF_WRONG_ROWS = (
@@ -22,6 +26,7 @@ _IF_WRONG_ROWS = (
     "the sheet is another campaign's. Put each id back beside its row. If the ids are right, "
     "delete the columns that differ and import the sheet again."
 )
+_CSV_NUMBER_WIDTH = 10  # characters that a spreadsheet keeps of a long number when it saves a CSV
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,67 +48,107 @@ class ImportReport:
         )
         if self.outdated:
             text += (
-                f" Later corrections and withdrawals were kept: ids {some(self.outdated)}. To "
+                f" Later corrections and withdrawals were kept: ids {preview(self.outdated)}. To "
                 "change those, use teach."
             )
         if self.new_classes:
-            text += f" New classes: {some(self.new_classes, 20)}."
+            text += f" New classes: {preview(self.new_classes, 20)}."
         return text
 
 
 @dataclass(frozen=True)
-class Matched:
-    """A sheet in the campaign's terms. `entries` are those whose id is known, labelled or not."""
+class MatchedSheet:
+    """A sheet's labels by id. `entries` are those whose id is known, labelled or not."""
 
     name: str
     digest: bytes
     labels: dict[Id, Any]
     entries: list[Entry]
     ids: list[Id]
-    columns: list[_right_rows.ShownColumn]
+    columns: list[ShownColumn]
     times: dict[Id, Any]  # if `export_labels` wrote it
     former_classes: dict[Id, tuple[str, CellError]]
 
     def check_storable(self, ids: Collection[Id]) -> None:
-        """A class that corrections did away with may stay in an old sheet, but not come back."""
+        """An old sheet may name a class that no row has any more, but may not restore it."""
         if problems := [each for id_, each in self.former_classes.items() if id_ in ids]:
-            raise _refusal(self.name, problems)
+            raise _import_error(self.name, problems)
 
 
-def read_for(project: Project, path: Path, encoding: str | None = None, named: Any = None) -> Sheet:
-    """Read a sheet, with the campaign's classes and ids as clues to its encoding."""
+def import_labels(
+    project: Project, path: Path, labeler: str | None, encoding: str | None, options: LabelOptions
+) -> ImportReport:
+    check_labeler(labeler)
+    model, sheet = project.model, read_campaign_sheet(project, path, encoding, options.new_classes)
+
+    def match(db: Connection) -> tuple[Ledger, MatchedSheet]:
+        ledger = project.read(db)
+        read_label = label_reader(sheet, model, ledger, options)
+        return ledger, match_sheet(db, project.data, sheet, read_label)
+
+    with project.file.transaction() as db:  # a faulty sheet need not take the write lock
+        version, (ledger, matched) = records.last_action(db), match(db)
+    with project.file.transaction(write=True) as db:
+        if records.last_action(db) != version:
+            ledger, matched = match(db)
+        if ledger.consensus and labeler is None:
+            labeler = _infer_labeler(db, matched.labels, path.name)
+        labelers = {id_: labeler or ledger.pending.get(id_) for id_ in matched.labels}
+        diff = SheetDiff(db, ledger, matched, labelers)
+        outcomes, to_store = diff.outcomes()
+        matched.check_storable(to_store)
+        action = project.store_answers(db, "import", path.name, to_store, labelers)
+        is_known = "import" in records.sheet_kinds(db, sheet.digest)
+        if to_store or (labelers and not is_known):
+            rows = [(id_, label, labelers[id_]) for id_, label in diff.labels.items()]
+            records.add_sheet(db, "import", path.name, sheet.digest, rows, action)
+    given = {value for label in to_store.values() for value in values_of(label)}
+    classes = given.difference(model.classes(ledger)) if model.classifies else ()
+    new_classes = sorted(classes, key=lambda label: (isinstance(label, str), label))
+    return ImportReport(path.name, **outcomes, n_blank=sheet.n_blank, new_classes=new_classes)
+
+
+def undo_import(project: Project) -> list[Id]:
+    with project.file.transaction(write=True) as db:
+        if (action := records.last_import(db)) is None:
+            raise ValueError("There is no import to undo. To change a label, teach its id again.")
+        return records.undo(db, action)
+
+
+def read_campaign_sheet(
+    project: Project, path: Path, encoding: str | None = None, named: Any = None
+) -> Sheet:
+    """Read a sheet, with the campaign's classes and ids to help detect its encoding."""
     ledger = project.ledger()
     words = [*project.model.classes(ledger), *(named if isinstance(named, Collection) else ())]
-    return read_sheet(path, encoding=encoding, words=[*words, *ledger.pending])
+    return read_sheet(path, encoding, [*words, *ledger.pending])
 
 
 def match_sheet(
     db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
-) -> Matched:
+) -> MatchedSheet:
     """The sheet's labels by id. Raises with every problem and its row."""
     labels, known, former = _labels(db, data, sheet, read_label)
     entries, ids = list(known), list(known.values())
-    columns = _right_rows.shown_columns(
-        db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed
-    )
-    if problems := _right_rows.wrong_rows(db, data, entries, ids, columns):
-        raise _refusal(sheet.name, problems, _IF_WRONG_ROWS)
-    vouchers = (column.vouches_for(row) for column in columns for row in range(len(ids)))
-    if labels and _right_rows.is_foreign(db, data, sheet, ids) and not any(vouchers):
+    columns = shown_columns(db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed)
+    if problems := wrong_rows(db, data, entries, ids, columns):
+        raise _import_error(sheet.name, problems, _IF_WRONG_ROWS)
+    is_identified = (column.identifies(row) for column in columns for row in range(len(ids)))
+    if labels and is_foreign(db, data, sheet, ids) and not any(is_identified):
         finding = "another campaign wrote it, in which the same ids stand for other data."
         remedy = "Import it there. If they are the same items, save it as CSV and import that."
-        raise _refusal(sheet.name, [("the workbook", finding)], remedy)
+        raise _import_error(sheet.name, [("the workbook", finding)], remedy)
     headers = {name.lower() for entry in entries[:1] for name in entry.others}
     is_export = "audit" in headers and not headers.isdisjoint({"time", "labeler"})
     times = {id_: entry.other("time") for entry, id_ in known.items()} if is_export else {}
-    return Matched(sheet.name, sheet.digest, labels, entries, ids, columns, times, former)
+    return MatchedSheet(sheet.name, sheet.digest, labels, entries, ids, columns, times, former)
 
 
 def _labels(
     db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
 ) -> tuple[dict[Id, Any], dict[Entry, Id], dict[Id, tuple[str, CellError]]]:
     """The labels, the id of each entry, and the rows whose label was a class once."""
-    read_id = IdMatcher(data.ids, sheet, _ledger.ever_held(db))
+    read_id = IdMatcher(data.ids, sheet, records.ever_held(db))
     former: dict[Id, tuple[str, CellError]] = {}
     labels: dict[Id, Any] = {}
     known: dict[Entry, Id] = {}
@@ -133,39 +178,202 @@ def _labels(
             conflict = f"the id {id_!r} is {label!r} here, but {labels[id_]!r} in {first}."
             problems.append((entry.where, f"{conflict} Keep one of the conflicting labels."))
     if problems:
-        raise _refusal(sheet.name, problems)
+        raise _import_error(sheet.name, problems)
     return labels, known, former
 
 
 def _given_before(db: Connection, id_: Id, entry: Entry) -> Any:
     """The label in the row's history that the entry spells, or None."""
-    labels = (answer.label for answer in _ledger.history(db, [id_]))
-    return next((label for label in labels if loose(to_cell(label)) == loose(entry.label)), None)
+    labels = (answer.label for answer in records.history(db, [id_]))
+    spelt = loose_key(entry.label)
+    return next((label for label in labels if loose_key(to_cell(label)) == spelt), None)
 
 
-def author(db: Connection, ids: Collection[Id], source: str) -> str | None:
+def _infer_labeler(db: Connection, ids: Collection[Id], source: str) -> str | None:
     """The one labeller whose sheet this can be, in a campaign that pools answers."""
     if not ids:
         return None
     rows: dict[str, set[Id]] = defaultdict(set)
     by_sheet: dict[str, set[Id]] = defaultdict(set)
-    for id_, labeler, sheet in _ledger.ever_asked(db, ids):
+    for id_, labeler, sheet in records.ever_asked(db, ids):
         rows[labeler].add(id_)
         by_sheet[labeler].update([id_] if sheet == source else [])
     for asked in (by_sheet, rows):
         names = sorted(name for name in asked if len(asked[name]) == len(ids))
         if len(names) == 1:
             return names[0]
-    reason = f"they went to each of {some(names)}" if names else "nobody was handed them all"
+    reason = f"they went to each of {preview(names)}" if names else "nobody was handed them all"
     raise ValueError(
         f"Nothing was imported from {source}: a consensus needs to know who labelled its rows, "
         f"and {reason}. Pass that name as `labeler`."
     )
 
 
-def _refusal(name: str, problems: Sequence[tuple[str, Any]], *remedy: str) -> ValueError:
-    # Only those that are shown are put into words, which is slow for an unknown class.
+def _import_error(name: str, problems: Sequence[tuple[str, Any]], *remedy: str) -> ValueError:
+    # Only the problems that are shown are formatted, which is slow for an unknown class.
     lines = [f"{where}: {problem}" for where, problem in problems[:_PROBLEMS_SHOWN]]
     if rest := len(problems) - len(lines):
         lines.append(f"and {rest:,} more")
     return ValueError("\n  ".join([f"Nothing was imported from {name}:", *lines, *remedy]))
+
+
+class _EarlierImport(NamedTuple):
+    sheet: records.Import
+    is_copy: bool  # it had just the labels of the present sheet
+    is_covered: bool  # the present sheet has all of its rows
+
+
+@dataclass
+class SheetDiff:
+    """Which labels of a sheet are new, and which only repeat what has been corrected since.
+
+    If answers are pooled, the sheet is compared with those of its own labeller only.
+    """
+
+    db: Connection
+    ledger: Ledger
+    sheet: MatchedSheet
+    labelers: dict[Id, str | None]
+
+    @cached_property
+    def labels(self) -> dict[Id, Any]:
+        """The sheet's labels. A number that a spreadsheet rounded becomes the stored one."""
+        found = {}
+        for id_, label in self.sheet.labels.items():
+            stored = [each.label for each in reversed(self._past_answers[id_])]
+            if self.ledger.consensus and stored and isinstance(values_of(label)[0], float):
+                stored.append(self.ledger.labels.get(id_))
+            rounded = (each for each in stored if _is_rounded(label, each))
+            found[id_] = label if label in stored else next(rounded, label)
+        return found
+
+    def outcomes(self) -> tuple[dict[str, list[Id]], dict[Id, Any]]:
+        """The ids sorted into the report's four lists, and the labels that are worth storing."""
+        outcomes: dict[str, list[Id]] = {
+            name: [] for name in ("added", "corrected", "unchanged", "outdated")
+        }
+        to_store = {}
+        for id_, label in self.labels.items():
+            labeler = self.labelers.get(id_)
+            past = [
+                each
+                for each in self._past_answers[id_]
+                if not self.ledger.consensus or each.labeler == labeler
+            ]
+            answers = [each for each in past if not each.is_withdrawn]
+            if answers and answers[-1].label == self.ledger.typed(label):
+                outcome = "unchanged"
+            elif self._is_outdated(id_, past):
+                outcome = "outdated"
+            else:
+                outcome = "corrected" if answers else "added"
+            outcomes[outcome].append(id_)
+            own = [each.label for each in answers if labeler in (None, each.labeler)]
+            confirms = outcome == "unchanged" and own[-1:] != [self.ledger.typed(label)]
+            if outcome in ("added", "corrected") or confirms:
+                to_store[id_] = label
+        return outcomes, to_store
+
+    def are_stored(self) -> bool:
+        """Whether the campaign has had every label of the sheet, whoever gave them."""
+        if not self.ledger.consensus:
+            outcomes, _ = self.outcomes()
+            return not outcomes["added"] and not outcomes["corrected"]
+        return all(
+            label == self.ledger.labels.get(id_)
+            or (self._is_old_export(id_) if self._is_export else self._was_given(id_))
+            for id_, label in self.labels.items()
+        )
+
+    def _is_outdated(self, id_: Id, past: list[PastAnswer]) -> bool:
+        """Whether this sheet gave the same label before the row was corrected or withdrawn."""
+        if self._is_export and self._is_old_export(id_):
+            return True
+        if not past or (self._is_export and self._saw_last_answer(id_)):
+            return False
+        last = None if past[-1].is_withdrawn else past[-1]
+        label, labeler, name = self.labels[id_], self.labelers.get(id_), self.sheet.name
+        before = [
+            (each, is_copy, is_covered)
+            for each, is_copy, is_covered in self._imports
+            if id_ in each.labels and (last is None or each.last_answer < last.serial)
+            if labeler in (None, each.labelers[id_]) or (is_copy and not self.ledger.consensus)
+        ]
+        # Whatever its name, it is an earlier sheet if it still has all of that sheet's rows.
+        repeats_one = any(
+            is_covered and each.labels[id_] == label for each, _, is_covered in before
+        )
+        if last is None and id_ in self._sent_again:
+            return self._sent_again[id_] != name and repeats_one
+        if any(is_copy for _, is_copy, _ in before):
+            return True
+        if same_name := [each for each, _, _ in before if each.name == name]:
+            return same_name[-1].labels[id_] == label
+        # A sheet that shows the data went out before the row's first answer, however it came back.
+        own = [each.label for each in past if labeler is None or each.labeler in (None, labeler)]
+        return repeats_one or (bool(self.sheet.columns) and label in own)
+
+    def _is_old_export(self, id_: Id) -> bool:
+        """Whether `export_labels` wrote this label before the row's last answer or withdrawal."""
+        if self._saw_last_answer(id_) or self.labels[id_] == self.ledger.labels.get(id_):
+            return False
+        is_median = bool(self.ledger.consensus and not self.ledger.consensus.classifies)
+        return self._was_given(id_) or (is_median and bool(self._past_answers[id_]))
+
+    def _saw_last_answer(self, id_: Id) -> bool:
+        """Whether an export of labels, by its `time` column, includes the row's last answer."""
+        if not (past := self._past_answers[id_]) or past[-1].is_withdrawn:
+            return False
+        time = clean(self.sheet.times.get(id_))[:19].replace(" ", "T")
+        at_that_time = [each for each in past if each.time[:19] == time]
+        if len(at_that_time) == 1 or (at_that_time and past[-1] not in at_that_time):
+            return past[-1] in at_that_time
+        return self._last_exported >= past[-1].serial
+
+    def _was_given(self, id_: Id) -> bool:
+        return any(each.label == self.labels[id_] for each in self._past_answers[id_])
+
+    @cached_property
+    def _is_export(self) -> bool:
+        """Whether `export_labels` wrote the sheet, judging by its columns or else by its name."""
+        last_written = records.last_export_kind(self.db, self.sheet.name)
+        return bool(self.sheet.times) or last_written == "labels"
+
+    @cached_property
+    def _last_exported(self) -> int:
+        return records.last_exported_answer(self.db, self.sheet.name, self.sheet.digest)
+
+    @cached_property
+    def _past_answers(self) -> dict[Id, list[PastAnswer]]:
+        return records.past_answers(self.db, self.ledger, self.sheet.labels)
+
+    @cached_property
+    def _imports(self) -> list[_EarlierImport]:
+        listed = set(self.sheet.ids)
+        return [
+            _EarlierImport(each, each.labels == self.labels, each.labels.keys() <= listed)
+            for each in records.imports(self.db, self.ledger)
+        ]
+
+    @cached_property
+    def _sent_again(self) -> dict[Id, str | None]:
+        """Withdrawn rows and the name of their new sheet, if the new sheets hold all these rows."""
+        names, batches = records.sent_after_withdrawal(self.db, self.labels)
+        return names if self.labels.keys() <= batches else {}
+
+
+def _is_rounded(label: Any, stored: Any) -> bool:
+    """Whether `label` is a `stored` number, or list of numbers, after a trip through a sheet."""
+    own, others = values_of(label), values_of(stored)
+    return len(own) == len(others) and all(map(_is_rounding_of, own, others))
+
+
+def _is_rounding_of(number: Any, stored: Any) -> bool:
+    if not (isinstance(number, float) and isinstance(stored, int | float)):
+        return False
+    if math.isclose(number, stored, rel_tol=1e-14):
+        return True
+    digits = repr(abs(number)).partition("e")[0].removesuffix(".0")
+    n_significant = max(len(digits.replace(".", "").lstrip("0")), 1)
+    is_long = len(repr(abs(number))) >= _CSV_NUMBER_WIDTH and not number.is_integer()
+    return is_long and float(f"{stored:.{n_significant}g}") == number

@@ -1,9 +1,10 @@
-"""The learner of a campaign, which follows the labels in the file and is never stored."""
+"""A campaign's learner, which is refitted from the file's labels, and its prediction stability."""
 
 from collections.abc import Collection
 from copy import copy
 from functools import partial
 from itertools import chain, islice
+from sqlite3 import Connection
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,21 @@ from skactive._training.trainer import cold_reason
 from skactive._typing import IntArray, Rows
 from skactive.adapters._base import takes_several
 from skactive.adapters._pipelines import is_frozen
-from skactive.campaign import _lists
+from skactive.campaign import _values
 from skactive.campaign._data import Data
-from skactive.campaign._ids import Id, some
-from skactive.campaign._ledger import Ledger
+from skactive.campaign._store.file import get_setting, set_setting
+from skactive.campaign._store.records import Ledger
+from skactive.campaign._values import Id, as_hashable, as_text, preview, values_of
+from skactive.stopping import StablePredictions
+from skactive.stopping._rules import Round, agreement, next_round, stable_reason
 
 _UNLABELED_ROWS = 5_000
+_STABILITY_RULE = StablePredictions()
+_STABILITY_KEYS = ("ids", "n_labels", "predictions", "agreements")  # the file's names for a Round
 
 
 class SyncedLearner:
-    """Keeps a clone of the user's learner in step with the ledger."""
+    """Keeps a clone of the user's learner in sync with the ledger. It is never stored."""
 
     def __init__(self, learner: Any, data: Data) -> None:
         if not isinstance(learner, ActiveLearner):
@@ -45,12 +51,12 @@ class SyncedLearner:
         learner._check_settings()
         if learner.classes is not None:
             check_classes(learner.classes)
-        self._data = data
+        self.data = data
         self._state: tuple[ActiveLearner, dict[Id, Any]] = (clone(learner), {})
 
     @property
     def learner(self) -> ActiveLearner:
-        """The learner as it was last needed, whose labels may be out of date."""
+        """The learner as it was last fitted, whose labels may be out of date."""
         return self._state[0]
 
     @property
@@ -72,14 +78,14 @@ class SyncedLearner:
         return None if self.fixed_classes is None else "the learner's `classes`"
 
     @property
-    def takes_lists(self) -> bool:
+    def supports_lists(self) -> bool:
         return takes_several(self.learner.estimator)
 
-    def check_takes_lists(self, *, tags: bool = False) -> None:
+    def check_supports_lists(self, *, tags: bool = False) -> None:
         name = type(self.learner.estimator).__name__
         if tags and not self.classifies:
-            raise ValueError(f"tags need a classifier, but {name} is none. Leave out `tags`.")
-        if not self.takes_lists:
+            raise ValueError(f"tags need a classifier, but {name} is not one. Leave out `tags`.")
+        if not self.supports_lists:
             wrapper = "MultiOutputClassifier" if self.classifies else "MultiOutputRegressor"
             raise ValueError(
                 f"The labels are lists, but this {name} takes one value for each row. Wrap the "
@@ -92,7 +98,7 @@ class SyncedLearner:
             return []
         if ledger.tags is not None:
             return list(ledger.tags)
-        given = map(_lists.parts, dict.fromkeys(ledger.given))
+        given = map(values_of, dict.fromkeys(ledger.counted_answers))
         return list(dict.fromkeys(chain(self.fixed_classes or (), *given)))
 
     def cold_start(self, ledger: Ledger) -> str | None:
@@ -108,12 +114,34 @@ class SyncedLearner:
             learner, taught = clone(learner), {}
         if new := dict(islice(labels.items(), len(taught), None)):
             try:
-                learner = self._taught(learner, ledger, new)
+                learner = self._fit_copy(learner, ledger, new)
             except Exception as error:
                 error.add_note("The model could not be fitted. All labels are safe in the file.")
                 raise
         self._state = (learner, labels)
         return learner
+
+    def query(self, ledger: Ledger, n: int) -> list[Id]:
+        """The strategy's picks among the rows that are free to hand out."""
+        ids = self.data.ids
+        # Another process may hold rows of a larger pool, which this one need not avoid.
+        pending = ids.find(ledger.unanswered(ledger.pending))
+        rejected = self.rejected(ledger, sorted(ledger.withdrawn))
+        exclude = ids.find([*ledger.unanswered(ledger.skipped), *ledger.audit, *rejected])
+        learner = self.current(ledger)
+        try:
+            picks = learner.query(
+                self.data.X,
+                n,
+                labeled=ids.positions(ledger.training),
+                pending=pending[pending >= 0],
+                exclude=exclude[exclude >= 0],
+            )
+        except RowError as error:
+            among = ids.array(ledger.training) if error.name == "X_" else ids.values
+            at_fault = among[error.positions].tolist()
+            raise _rejection_error(at_fault, error.reason, ledger) from error.__cause__
+        return ids.values[picks].tolist()
 
     def predict(self, ledger: Ledger, ids: Collection[Id]) -> list[Any]:
         """The model's label for each row. None for one that it rejects, and in a cold start."""
@@ -121,13 +149,13 @@ class SyncedLearner:
             return [None] * len(ids)
         predict, taken = partial(_bare_predict, self.current(ledger)), list(ids)
         try:
-            predictions = predict(self._data.take(taken))
+            predictions = predict(self.data.take(taken))
         except Exception:
             if not (rejected := self.rejected(ledger, ids)):
                 raise
             taken = [id_ for id_ in ids if id_ not in rejected]
-            predictions = predict(self._data.take(taken)) if taken else []
-        found = dict(zip(taken, _lists.from_predictions(predictions, ledger.tags), strict=True))
+            predictions = predict(self.data.take(taken)) if taken else []
+        found = dict(zip(taken, _values.from_predictions(predictions, ledger.tags), strict=True))
         return list(map(found.get, ids))
 
     def rejected(
@@ -136,33 +164,33 @@ class SyncedLearner:
         """Those of the rows that the model cannot predict on, though it can on others."""
         if not ids or self.cold_start(ledger):
             return {}
-        data = self._data
+        data = self.data
         trial = trial_of(partial(_bare_predict, self.current(ledger)), data.X)
         if not takes_some_row(trial, len(data.ids)):
             return {}
         found = find_rejected(trial, data.ids.positions(ids), most or len(ids))
         return dict(zip(data.ids.values[list(found)].tolist(), found.values(), strict=True))
 
-    def check_takes(self, ledger: Ledger, ids: Collection[Id]) -> None:
+    def check_predictable(self, ledger: Ledger, ids: Collection[Id]) -> None:
         """Raise if the model rejects any of these rows."""
         if rejected := self.rejected(ledger, ids, most=MOST_NAMED):
             first = next(iter(rejected.values()))
-            raise rejection(list(rejected), reason_of(first), ledger) from first
+            raise _rejection_error(list(rejected), reason_of(first), ledger) from first
 
     def checked(
         self, ids: list[Id], labels: Any, ledger: Ledger, *, may_mix: bool
     ) -> dict[Id, Any]:
         """The labels by id, as plain values. Raises on any that the learner could never take."""
         if ledger.tags is not None:
-            values: list[Any] = _lists.checked_tags(ids, labels, ledger.tags)
+            values: list[Any] = _values.checked_tags(ids, labels, ledger.tags)
         elif (values := self._plain(ids, labels)) and not may_mix:
             # Where answers are pooled, the earlier ones still count.
             replaced = set() if ledger.consensus else set(ids)
             if kept := [old for id_, old in ledger.latest.items() if id_ not in replaced][:1]:
-                _lists.check_alike(kept[0], values[0])
+                _values.check_same_kind(kept[0], values[0])
         by_id: dict[Id, Any] = {}
         for id_, label in zip(ids, values, strict=True):
-            if any(isinstance(part, str) and not part.strip() for part in _lists.parts(label)):
+            if any(isinstance(part, str) and not part.strip() for part in values_of(label)):
                 raise ValueError(f"The label for id {id_!r} is empty. Leave that row out.")
             if by_id.setdefault(id_, label) != label:
                 raise ValueError(
@@ -170,11 +198,11 @@ class SyncedLearner:
                 )
         return by_id
 
-    def _taught(
+    def _fit_copy(
         self, learner: ActiveLearner, ledger: Ledger, new: dict[Id, Any], avoid: Collection[Id] = ()
     ) -> ActiveLearner:
         """A copy of the learner that has been fitted with the `new` labels too."""
-        data, unlabeled = self._data, self._unlabeled(ledger, avoid)
+        data, unlabeled = self.data, self._unlabeled(ledger, avoid)
         y = np.array([*new.values()]) if ledger.has_lists else [*new.values()]
         X_unlabeled = None if unlabeled is None else take(data.X, unlabeled)
         try:
@@ -182,30 +210,30 @@ class SyncedLearner:
             taught._updated_state()
         except RowError as error:
             if unlabeled is not None and error.name == "X_unlabeled":
-                if ledger.given_up and not avoid:
-                    return self._taught(learner, ledger, new, ledger.given_up)
+                if ledger.dropped and not avoid:
+                    return self._fit_copy(learner, ledger, new, ledger.dropped)
                 ids = data.ids.values[unlabeled].tolist()
             else:
                 ids = list(new if error.name == "X" else ledger.training)
             rejected = [ids[position] for position in error.positions]
-            raise rejection(rejected, error.reason, ledger) from error.__cause__
+            raise _rejection_error(rejected, error.reason, ledger) from error.__cause__
         return taught
 
     def _unlabeled(self, ledger: Ledger, avoid: Collection[Id]) -> IntArray | None:
         """For a semi-supervised model, a fixed sample of the rows that are in no other use."""
         if not is_semi_supervised(self.learner.estimator):
             return None
-        used = self._data.ids.find([*ledger.training, *ledger.audit, *avoid])
+        used = self.data.ids.find([*ledger.training, *ledger.audit, *avoid])
         return (
-            CandidateSet(len(self._data.ids))
+            CandidateSet(len(self.data.ids))
             .without(used[used >= 0])
             .sample(_UNLABELED_ROWS, seed=0)
         )
 
     def _plain(self, ids: list[Id], labels: Any) -> list[Any]:
-        if (rows := _lists.as_rows_of_values(labels)) is not None:
-            self.check_takes_lists()
-            values: list[Any] = _lists.checked_outputs(ids, rows, self.classifies)
+        if (rows := _values.as_rows_of_values(labels)) is not None:
+            self.check_supports_lists()
+            values: list[Any] = _values.checked_outputs(ids, rows, self.classifies)
             y = np.ravel(values)
         else:
             y = check_labels(as_column(labels, len(ids)), classify=self.classifies)
@@ -217,15 +245,15 @@ class SyncedLearner:
         return values
 
 
-def rejection(ids: list[Id], reason: str, ledger: Ledger) -> RowError:
-    """The error for rows that the model cannot take, with the calls that get past them."""
+def _rejection_error(ids: list[Id], reason: str, ledger: Ledger) -> RowError:
+    """The error for rows that the model cannot take, with the calls that leave them out."""
     labeled = [id_ for id_ in ids if id_ in ledger.latest]
     others = [id_ for id_ in ids if id_ not in ledger.latest]
     calls = [f"campaign.withdraw({labeled})"] * bool(labeled)
     calls += [f"campaign.skip({others})"] * bool(others)
     rows = "row with id" if len(ids) == 1 else "rows with ids"
     return RowError(
-        f"The model cannot take the {rows} {some(ids, MOST_NAMED)}"
+        f"The model cannot take the {rows} {preview(ids, MOST_NAMED)}"
         f"{' and maybe more' * (len(ids) >= MOST_NAMED)}. Call {' and '.join(calls)}, or reopen "
         f"the campaign with a model that takes such values, as one with an imputer does. {reason}"
     )
@@ -239,4 +267,52 @@ def _bare_predict(learner: ActiveLearner, X: Rows) -> Any:
 def _targets(ledger: Ledger) -> dict[Id, Any]:
     if ledger.tags is None:
         return ledger.training
-    return {id_: _lists.to_target(label, ledger.tags) for id_, label in ledger.training.items()}
+    return {id_: _values.to_target(label, ledger.tags) for id_, label in ledger.training.items()}
+
+
+def load_stability(db: Connection) -> Round | None:
+    """The state of `StablePredictions`, which the file keeps so that it outlives a restart."""
+    record = get_setting(db, "stability")
+    return Round(*(record[key] for key in _STABILITY_KEYS)) if record else None
+
+
+def save_stability(db: Connection, state: Round) -> None:
+    state = state._replace(agreements=state.agreements[-_STABILITY_RULE.n_rounds :])
+    set_setting(db, "stability", dict(zip(_STABILITY_KEYS, state, strict=True)))
+
+
+def next_stability(last: Round | None, model: SyncedLearner, ledger: Ledger) -> Round | None:
+    """The state after one more round, or None if no round has passed."""
+    if model.cold_start(ledger):
+        return None
+    ids = model.data.ids
+
+    def sample(size: int) -> list[Id]:
+        rng = np.random.default_rng(0)
+        return rng.choice(ids.values, min(size, len(ids)), replace=False).tolist()
+
+    now = next_round(
+        _STABILITY_RULE,
+        None if last is None or ids.absent(last.rows) else last,
+        len(ledger.training),
+        sample=sample,
+        predict=partial(model.predict, ledger),
+        compare=partial(_agreement_of_labels, classify=model.classifies),
+    )
+    return None if now is last else now
+
+
+def stability_reason(state: Round | None, n_labels: int) -> str | None:
+    """Why labelling can stop, or None. A state from before a withdrawal does not count."""
+    return stable_reason(_STABILITY_RULE, state) if state and state.n_labels <= n_labels else None
+
+
+def _agreement_of_labels(stored: list[Any], now: list[Any], classify: bool) -> float:
+    """`agreement` on the rows that the model rejected in neither round."""
+    pairs = zip(stored, now, strict=True)
+    both = [(as_hashable(old), new) for old, new in pairs if old is not None and new is not None]
+    if classify:  # classes may have turned into text, and each combination counts as one class
+        both = [(repr(as_text(old)), repr(as_text(new))) for old, new in both]
+    before, after = [old for old, _ in both], [new for _, new in both]
+    is_comparable = bool(both) and np.shape(before) == np.shape(after)
+    return agreement(before, after, classify) if is_comparable else 0.0

@@ -1,25 +1,34 @@
-"""What can be done to a campaign, each thing as one transaction."""
+"""The operations on a campaign, each as one transaction, and the choice of rows for a query."""
 
 import secrets
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skactive._checks import check_count
 from skactive.adapters._model import check_texts
-from skactive.campaign import _ledger, _stability
 from skactive.campaign._consensus import Consensus
 from skactive.campaign._data import Data
-from skactive.campaign._file import CampaignFile, create_tables, get_setting, is_empty, set_setting
-from skactive.campaign._ids import Id, check_pairing, some
-from skactive.campaign._ledger import Ledger
-from skactive.campaign._lists import Tags, check_tags, checked_tags
-from skactive.campaign._model import SyncedLearner
-from skactive.campaign._picking import pick
+from skactive.campaign._model import SyncedLearner, load_stability, next_stability, save_stability
+from skactive.campaign._store import records
+from skactive.campaign._store.file import CampaignFile, create_tables, get_setting, set_setting
+from skactive.campaign._store.records import Ledger
+from skactive.campaign._values import Id, Tags, check_pairing, check_tags, checked_tags, preview
+
+# Accuracy is estimated from shared rows, so again="auto" first gives each labeller this many.
+_MIN_SHARED = 20
+
+
+class QueryOptions(NamedTuple):
+    """The arguments of `Campaign.query` that say which rows are wanted, and for whom."""
+
+    audit: bool
+    labeler: str | None
+    again: bool | str
 
 
 class Project:
@@ -49,20 +58,20 @@ class Project:
         self.file, self.data, self.model = CampaignFile(path), data, SyncedLearner(learner, data)
         self._consensus: Consensus | None = None
         if (tags := check_tags(tags)) is not None:
-            self.model.check_takes_lists(tags=True)
+            self.model.check_supports_lists(tags=True)
         check_texts(learner.estimator, data.X, "X")
         if self.file.is_new():
-            _check_pools_answers(trusted, bool(consensus))
+            _check_consensus_is_on(trusted, bool(consensus))
             self._create()
         with self.file.transaction(write=accept_changes) as db:
             data.check_size(db)
             if accept_changes:
-                data.adopt(db)
+                data.store_pool(db)
             data.check_rows(db)
             self._display_is_new = data.check_display(db)
             ledger, stored_seed = self.read(db), get_setting(db, "seed")
             was_trusted = get_setting(db, "trusted") or []
-        _check_pools_answers(trusted, bool(ledger.consensus) if consensus is None else consensus)
+        _check_consensus_is_on(trusted, bool(ledger.consensus) if consensus is None else consensus)
         if (
             tags not in (None, ledger.tags)
             or consensus not in (None, bool(ledger.consensus))
@@ -72,7 +81,7 @@ class Project:
         if learner.random_state is None:
             self.model.learner.set_params(random_state=stored_seed)
         if len(ledger.audit) < audit_size:
-            self._set_aside(audit_size)
+            self._draw_audit(audit_size)
         if hasattr(learner, "y_") and not ledger.latest:
             warnings.warn(
                 "The campaign starts from an untaught clone of this learner. To use the labels "
@@ -89,39 +98,38 @@ class Project:
         with self.file.transaction() as db:
             return self.read(db)
 
-    def hand_out(
+    def query(
         self,
         n: int | None,
-        *,
-        audit: bool,
-        labeler: str | None,
-        again: bool | str = False,
+        options: QueryOptions,
         source: str | None = None,
         deliver: Callable[[Connection, Ledger, list[Id]], None] | None = None,
     ) -> list[Id]:
         """Pick rows and make them pending, unless `deliver` raises."""
         check_count(n, "n", minimum=0, optional=True)
+        audit, labeler, _ = options
         check_labeler(labeler)
         # The model works with no lock held, so another process may take the same rows meanwhile.
         while True:
             with self.file.transaction() as db:
-                ledger, record = self.read(db), _stability.load(db)
-            ids = pick(self.model, self.data, ledger, n, audit=audit, labeler=labeler, again=again)
-            update = None if audit else _stability.updated(record, self.model, self.data, ledger)
+                ledger, stability = self.read(db), load_stability(db)
+            ids = _pick(self.model, ledger, n, options)
+            update = None if audit else next_stability(stability, self.model, ledger)
             with self.file.transaction(write=True) as db:
                 now = self.read(db)
                 if not all(
-                    now.is_open(id_, labeler)
-                    and (id_ in now.audit, id_ in now.latest) == (audit, id_ in ledger.latest)
+                    _is_wanted(id_, now, options) and (id_ in now.latest) == (id_ in ledger.latest)
                     for id_ in ids
                 ):
                     continue
                 if ids:
-                    self._hold(db, _ledger.add_action(db, "query", source), ids, "pending", labeler)
+                    self._add_holds(
+                        db, records.add_action(db, "query", source), ids, "pending", labeler
+                    )
                 if update is not None:
-                    _stability.save(db, update)
+                    save_stability(db, update)
                 if ids and self._display_is_new:
-                    self.data.adopt_display(db)
+                    self.data.store_display(db)
                 if deliver is not None:
                     deliver(db, ledger, ids)
             self._display_is_new &= not ids
@@ -139,10 +147,10 @@ class Project:
             ledger = self.read(db)
             by_id = self.model.checked(listed, labels, ledger, may_mix=source is not None)
             if ledger.consensus and labeler is None:
-                _check_not_out(listed, ledger)
-            return self.answer(db, "teach", source, by_id, dict.fromkeys(by_id, labeler))
+                _check_not_assigned(listed, ledger)
+            return self.store_answers(db, "teach", source, by_id, dict.fromkeys(by_id, labeler))
 
-    def answer(
+    def store_answers(
         self,
         db: Connection,
         kind: str,
@@ -152,13 +160,13 @@ class Project:
     ) -> int:
         if not labels:
             return 0
-        action = _ledger.add_action(db, kind, source)
+        action = records.add_action(db, kind, source)
         self.data.register(db, labels)
-        _ledger.add_answers(db, action, labels, labelers)
+        records.add_answers(db, action, labels, labelers)
         return action
 
     def skip(self, ids: Any, labeler: str | None) -> int:
-        """Put rows aside. Returns the action, or 0 if there were none."""
+        """Mark rows as skipped. Returns the action, or 0 if there were none."""
         check_labeler(labeler)
         listed = dict.fromkeys(self.data.ids.checked(ids))
         with self.file.transaction(write=True) as db:
@@ -166,14 +174,14 @@ class Project:
             final = ledger.consensus.settled if ledger.consensus else ledger.latest
             if labeled := [id_ for id_ in listed if id_ in final]:
                 raise ValueError(
-                    f"Rows that have a label cannot be skipped: ids {some(labeled)}. Leave them "
+                    f"Rows that have a label cannot be skipped: ids {preview(labeled)}. Leave them "
                     "out, or withdraw them first. Nothing was changed."
                 )
             if not (new := [id_ for id_ in listed if id_ not in ledger.skipped]):
                 return 0
-            action = _ledger.add_action(db, "skip")
-            _ledger.close_holds(db, action, new)
-            self._hold(db, action, new, "skipped", labeler)
+            action = records.add_action(db, "skip")
+            records.close_holds(db, action, new)
+            self._add_holds(db, action, new, "skipped", labeler)
             return action
 
     def release(self, ids: Any, *, skipped_too: bool = True) -> None:
@@ -182,29 +190,28 @@ class Project:
             ledger = self.read(db)
             held = ledger.pending.keys() | (ledger.skipped.keys() if skipped_too else set())
             if freed := held.intersection(listed):
-                _ledger.close_holds(db, _ledger.add_action(db, "release"), freed)
+                records.close_holds(db, records.add_action(db, "release"), freed)
 
     def withdraw(self, ids: Any) -> None:
         listed = dict.fromkeys(self.data.ids.checked(ids))
         with self.file.transaction(write=True) as db:
             if labeled := list(filter(self.read(db).latest.__contains__, listed)):
-                _ledger.withdraw(db, labeled)
+                records.withdraw(db, labeled)
 
     def undo(self, action: int) -> None:
         with self.file.transaction(write=True) as db:
-            _ledger.undo(db, action)
+            records.undo(db, action)
 
     def _create(self) -> None:
         with self.file.transaction(write=True, create=True) as db:
-            if is_empty(db):  # or another process was faster
-                create_tables(db)
+            if create_tables(db):
                 set_setting(db, "seed", secrets.randbits(32))
-                self.data.adopt(db)
+                self.data.store_pool(db)
 
     def _configure(self, consensus: bool | None, tags: Tags, trusted: list[str] | None) -> None:
         with self.file.transaction(write=True) as db:
             if tags is not None:
-                answers = [answer for answer in _ledger.history(db) if not answer.undone]
+                answers = [answer for answer in records.history(db) if not answer.undone]
                 last = {(answer.id, answer.labeler): answer.label for answer in answers}
                 checked_tags([id_ for id_, _ in last], list(last.values()), tags)
                 set_setting(db, "tags", tags)
@@ -213,7 +220,7 @@ class Project:
             if trusted is not None:
                 set_setting(db, "trusted", trusted)
 
-    def _set_aside(self, size: int) -> None:
+    def _draw_audit(self, size: int) -> None:
         """Draw from the whole pool: the rows that a strategy has left over are the easy ones."""
         with self.file.transaction(write=True) as db:
             audit, ids = self.read(db).audit, self.data.ids
@@ -221,22 +228,22 @@ class Project:
                 rng = np.random.default_rng([self.model.learner._draw_seed(), len(audit), size])
                 others = np.delete(ids.values, ids.positions(audit))
                 drawn = rng.choice(others, size - len(audit), replace=False).tolist()
-                self._hold(db, _ledger.add_action(db, "audit"), drawn, "audit", None)
+                self._add_holds(db, records.add_action(db, "audit"), drawn, "audit", None)
 
-    def _hold(
+    def _add_holds(
         self, db: Connection, action: int, ids: list[Id], kind: str, labeler: str | None
     ) -> None:
         self.data.register(db, ids)
-        _ledger.add_holds(db, action, ids, kind, labeler)
+        records.add_holds(db, action, ids, kind, labeler)
 
 
-def _check_not_out(ids: list[Id], ledger: Ledger) -> None:
-    """A forgotten name must not turn one labeller's answers into the truth."""
+def _check_not_assigned(ids: list[Id], ledger: Ledger) -> None:
+    """Leaving out `labeler` by mistake must not make one labeller's answers final."""
     if out := [id_ for id_ in ids if ledger.pending.get(id_) is not None]:
         name = ledger.pending[out[0]]
         raise ValueError(
-            f"An answer with no labeler settles a row, but ids {some(out)} are out with {name!r} "
-            f"or others. Pass labeler={name!r}, or release them first. Nothing was changed."
+            f"An answer with no labeler settles a row, but ids {preview(out)} are pending for "
+            f"{name!r} or others. Pass labeler={name!r}, or release them. Nothing was changed."
         )
 
 
@@ -249,7 +256,7 @@ def _check_trusted(trusted: Any) -> list[str] | None:
     return sorted(set(map(str, names)))
 
 
-def _check_pools_answers(trusted: list[str] | None, is_pooled: bool) -> None:
+def _check_consensus_is_on(trusted: list[str] | None, is_pooled: bool) -> None:
     if trusted and not is_pooled:
         raise ValueError(
             "`trusted` is for a campaign that pools answers, and in this one the last answer "
@@ -260,3 +267,52 @@ def _check_pools_answers(trusted: list[str] | None, is_pooled: bool) -> None:
 def check_labeler(labeler: Any) -> None:
     if labeler is not None and not (isinstance(labeler, str) and labeler.strip()):
         raise ValueError(f"labeler must be a name, such as 'labeller_1', or None, got {labeler!r}.")
+
+
+def _pick(model: SyncedLearner, ledger: Ledger, n: int | None, options: QueryOptions) -> list[Id]:
+    """Which rows to hand out: new ones, audit rows, or those that need another answer."""
+    audit, labeler, again = options
+    if audit and not ledger.audit:
+        raise ValueError(
+            "No rows are set aside for the audit. Open the Campaign with audit_size=100."
+        )
+    size = model.learner.batch_size if n is None else n
+    if again is False:
+        return _new_rows(model, ledger, size, audit)
+    if again is not True and again != "auto":
+        raise ValueError(f"again must be True, False or 'auto', got {again!r}.")
+    if ledger.consensus is None:
+        raise ValueError(
+            "`again` needs a campaign that pools answers, but in this one a second answer replaces "
+            "the first. Open the Campaign with consensus=True."
+        )
+    if labeler is None:
+        raise ValueError("`again` needs to know who is asked. Pass a name as `labeler`.")
+    gains, new = ledger.consensus.gains(labeler)
+    old = [id_ for id_ in gains if _is_wanted(id_, ledger, options)]
+    if again is True:
+        return old[:size]
+    n_pending = sum(name == labeler and id_ in gains for id_, name in ledger.pending.items())
+    n_checks = min((size + 1) // 2, _MIN_SHARED - ledger.consensus.n_shared[labeler] - n_pending)
+    first = old[: min(size, max(n_checks, sum(gains[id_] > new for id_ in old)))]
+    spare = [id_ for id_ in old[len(first) :] if gains[id_] > 0]  # for when no new row is left
+    fresh = _new_rows(model, ledger, size - len(first), audit) if len(first) < size else []
+    return [*first, *fresh, *spare][:size]
+
+
+def _new_rows(model: SyncedLearner, ledger: Ledger, n: int, audit: bool) -> list[Id]:
+    return list(filter(ledger.is_waiting, ledger.audit))[:n] if audit else model.query(ledger, n)
+
+
+def _is_wanted(id_: Id, ledger: Ledger, options: QueryOptions) -> bool:
+    return ledger.is_open(id_, options.labeler) and (id_ in ledger.audit) == options.audit
+
+
+def again_hint(ledger: Ledger, options: QueryOptions) -> str | None:
+    """For a query that found no new row: how to get those that could use another answer."""
+    if ledger.consensus is None or options.again:
+        return None
+    if not (n := sum(_is_wanted(id_, ledger, options) for id_ in ledger.latest)):
+        return None
+    remedy = "again=True" if options.labeler else "again=True and a `labeler`"
+    return f"No new rows are left, but {n:,} could get another answer. Pass {remedy} for those."

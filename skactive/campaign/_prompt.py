@@ -1,34 +1,42 @@
-"""Labelling alone, through `print` and `input`, which terminals and notebooks both have."""
+"""Labelling by hand, through `print` and `input`, which terminals and notebooks both have."""
 
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from skactive.campaign._cells import AmbiguousNumberError, CellError, clean, to_number, usual_marks
-from skactive.campaign._display import plain, printable, shown
-from skactive.campaign._ids import Id
-from skactive.campaign._label_cells import LabelOptions, label_reader, starts_lists
-from skactive.campaign._ledger import Ledger
-from skactive.campaign._lists import NO_TAGS, split_cell, to_cell
-from skactive.campaign._matching import ClassMatcher, NewClassError
-from skactive.campaign._picking import again_hint
-from skactive.campaign._project import Project
-from skactive.campaign._reading import Entry, Sheet
+from skactive.campaign._cells import (
+    AmbiguousNumberError,
+    CellError,
+    cell_value,
+    clean,
+    infer_decimal_marks,
+    printable,
+    to_number,
+)
+from skactive.campaign._exchange.sheet import Entry, Sheet
+from skactive.campaign._matching import (
+    ClassMatcher,
+    LabelOptions,
+    NewClassError,
+    label_reader,
+    starts_lists,
+)
+from skactive.campaign._project import Project, QueryOptions, again_hint
+from skactive.campaign._store.records import Ledger
+from skactive.campaign._values import NO_TAGS, Id, split_cell, to_cell
 
 _COMMANDS = {"s": "skip", "u": "undo", "q": "quit"}
 
 
 @dataclass
 class Prompt:
-    """One sitting. Each answer is stored before the next row is shown."""
+    """One labelling session. Each answer is stored before the next row is shown."""
 
     project: Project
+    options: QueryOptions
     columns: Any
     suggest: bool
-    audit: bool
-    labeler: str | None
-    again: bool | str
     _queue: deque[Id] = field(default_factory=deque)
     _done: list[tuple[Id, int, bool]] = field(default_factory=list)  # row, action, is a label
 
@@ -49,20 +57,16 @@ class Prompt:
         if not self._queue:
             size = self.project.model.learner.batch_size
             size = size if n is None else min(size, n - self._n_labeled)
-            self._queue += self.project.hand_out(
-                size, audit=self.audit, labeler=self.labeler, again=self.again, source="prompt"
-            )
+            self._queue += self.project.query(size, self.options, "prompt")
         if not self._queue:
-            hint = (
-                None if self.again else again_hint(self.project.ledger(), self.labeler, self.audit)
-            )
+            hint = again_hint(self.project.ledger(), self.options)
             print(f"\n{hint or 'No rows are left to hand out.'}")
         return bool(self._queue)
 
     def _step(self) -> bool:
         """Show the next row and act on one valid reply. False means quit."""
         id_, ledger = self._queue[0], self.project.ledger()
-        classes = self.project.model.classes(ledger)
+        classes, labeler = self.project.model.classes(ledger), self.options.labeler
         self._show(id_, ledger, classes)
         while True:
             reply = clean(input("> "))
@@ -73,10 +77,10 @@ class Prompt:
                 if command == "undo":
                     self._undo()
                 elif command == "skip":
-                    self._finish(self.project.skip([id_], self.labeler), is_label=False)
+                    self._finish(self.project.skip([id_], labeler), is_label=False)
                 else:
                     label = self._label(reply, ledger, classes)
-                    self._finish(self.project.teach([id_], [label], self.labeler, "prompt"), True)
+                    self._finish(self.project.teach([id_], [label], labeler, "prompt"), True)
             except AmbiguousNumberError as error:
                 print(printable(f"{error.finding} Type it as 1250 or as 1.25."))
             except NewClassError as error:  # within a list
@@ -88,10 +92,10 @@ class Prompt:
 
     def _show(self, id_: Id, ledger: Ledger, classes: list[Any]) -> None:
         data, model = self.project.data, self.project.model
-        cells = shown(data.display, data.ids.positions([id_]), self.columns)
+        cells = data.shown([id_], self.columns)
         lines = [f"\nid {id_} ({len(ledger.latest):,} labelled so far)"]
         for name, (value,) in cells.items():
-            lines.append(f"  {name}: {'' if plain(value) is None else plain(value)}")
+            lines.append(f"  {name}: {'' if cell_value(value) is None else cell_value(value)}")
         if self.suggest and (suggestion := model.predict(ledger, [id_])[0]) is not None:
             lines.append(f"  suggestion: {to_cell(suggestion)}")
         options = [
@@ -117,7 +121,7 @@ class Prompt:
             sheet = Sheet([Entry("", None, reply)], ",")
             return label_reader(sheet, model, ledger, LabelOptions(verbatim=True))(reply)
         if not model.classifies:
-            return to_number(reply, usual_marks([reply], None))
+            return to_number(reply, infer_decimal_marks([reply], None))
         if reply in (keys := _keys(classes)):
             return keys[reply]
         fixed_by = model.fixed_by(ledger)
@@ -137,7 +141,7 @@ class Prompt:
 
     def _undo(self) -> None:
         if not self._done:
-            raise CellError("There is nothing to undo in this sitting.")
+            raise CellError("There is nothing to undo in this session.")
         self.project.undo(self._done[-1][1])
         self._queue.appendleft(self._done.pop()[0])
 

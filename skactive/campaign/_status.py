@@ -1,6 +1,7 @@
 """A campaign's progress, as data and as a table for a terminal or a notebook."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any, NamedTuple
@@ -10,13 +11,12 @@ import numpy as np
 from skactive._checks import check_count, check_number
 from skactive._learner.simulation import NO_ROWS_LEFT, budget_spent
 from skactive._stats import MeanLoss
-from skactive.campaign import _stability
+from skactive.campaign._cells import printable
 from skactive.campaign._consensus import LabelerQuality
-from skactive.campaign._display import printable
-from skactive.campaign._ids import Id
-from skactive.campaign._ledger import Ledger
-from skactive.campaign._lists import parts
+from skactive.campaign._model import load_stability, stability_reason
 from skactive.campaign._project import Project
+from skactive.campaign._store.records import Ledger
+from skactive.campaign._values import Id, values_of
 from skactive.evaluation import estimate_score
 
 _LINES_SHOWN = 20
@@ -55,8 +55,9 @@ class Status:
     stop_reason: str | None
     n_again: int
     labelers: dict[str, LabelerQuality]
-    undecided: list[Id]
-    caveat: str | None
+    # The defaults serve a status that release 0.1.0 pickled.
+    undecided: Sequence[Id] = ()
+    caveat: str | None = None
 
     def __repr__(self) -> str:
         lines = (f"  {name:<11} {text}" for name, text in self._lines())
@@ -116,7 +117,7 @@ def status(project: Project, budget: int | None, target: float | None) -> Status
     """Count the rows. The model is fitted only if there are audited rows to score it on."""
     check_count(budget, "budget", optional=True)
     with project.file.transaction() as db:
-        ledger, record = project.read(db), _stability.load(db)
+        ledger, stability = project.read(db), load_stability(db)
     _check_target(target, ledger, project.model.classifies)
     model, n_rows, training = project.model, len(project.data.ids), ledger.training
     pending, skipped = ledger.unanswered(ledger.pending), ledger.unanswered(ledger.skipped)
@@ -127,7 +128,7 @@ def status(project: Project, budget: int | None, target: float | None) -> Status
         budget and len(ledger.labels) >= budget and budget_spent(budget),
         _meets(quality, target) and f"the audit shows that the target of {target} is reached",
         n_unlabeled + len(pending) == 0 and NO_ROWS_LEFT,
-        not cold_start and _stability.reason(record, len(training)),
+        not cold_start and stability_reason(stability, len(training)),
     )
     return Status(
         name=project.file.path.name,
@@ -154,7 +155,7 @@ def _class_counts(project: Project, ledger: Ledger) -> dict[Any, int]:
     if ledger.has_lists and ledger.tags is None:
         return dict(sorted(Counter(pair for label in labels for pair in enumerate(label)).items()))
     counts = Counter(dict.fromkeys(project.model.classes(ledger), 0))
-    counts.update(value for label in labels for value in parts(label))
+    counts.update(value for label in labels for value in values_of(label))
     return dict(counts.most_common())
 
 
@@ -183,7 +184,7 @@ def _quality(project: Project, ledger: Ledger) -> Quality | None:
     try:
         score = estimate_score(learner, X, y, scoring=scoring)
     except Exception:
-        project.model.check_takes(ledger, audited)
+        project.model.check_predictable(ledger, audited)
         raise
     if project.model.classifies:
         return Quality("accuracy", score.value, score.low, score.high, n)
@@ -195,7 +196,7 @@ def _quality_of_lists(project: Project, ledger: Ledger) -> Quality:
     audited = ledger.audited
     predictions = project.model.predict(ledger, audited)
     if None in predictions:
-        project.model.check_takes(ledger, audited)
+        project.model.check_predictable(ledger, audited)
     pairs = list(zip(predictions, audited.values(), strict=True))
     if project.model.classifies:
         wrong = np.array([set(a) != set(b) if ledger.tags else a != b for a, b in pairs], float)

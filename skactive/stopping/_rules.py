@@ -1,9 +1,9 @@
-"""Rules that say when labelling can stop, and why."""
+"""The stopping rules, and the test of stable predictions that a campaign shares with them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -28,8 +28,7 @@ from skactive.evaluation._scoring import (
     rows_for,
 )
 
-_MOST_ERROR = 0.02
-
+_DEFAULT_UNCERTAINTY = 0.02
 _ROUNDING = 1e-12
 
 
@@ -50,15 +49,15 @@ class Rule(BaseEstimator):
         self._check(Model(last.estimator, is_fitted=False))
         if last.cold_start:
             return None
-        model, X_pool = self._subject(learner), rows_for(learner, as_pool(X_pool))
+        model, X_pool = self._estimator_of(learner), rows_for(learner, as_pool(X_pool))
         pool = Pool(X_pool, last.chunk_size, last.n_jobs)
         with rejected_inputs_named(model.predict, X_pool, "X_pool"):
             return self._reason(model, pool, n_labels(learner), labeled)
 
     def _check(self, model: Model) -> None:
-        """Raise if a parameter is invalid, or if the unfitted `model` will not do."""
+        """Raise if a parameter is invalid, or if the rule cannot use the unfitted `model`."""
 
-    def _subject(self, learner: Any) -> Any:
+    def _estimator_of(self, learner: Any) -> Any:
         """The `estimator` that :meth:`_reason` gets."""
         return fitted_model(learner)
 
@@ -66,40 +65,225 @@ class Rule(BaseEstimator):
         raise NotImplementedError
 
 
-class Budget(BaseEstimator):
-    """Stop once the learner has `n_labels` labels, even during a cold start.
+class StablePredictions(Rule):
+    """Stop when new labels no longer change the predictions. This is the rule to try first.
 
-    It is for a loop, and is asked between batches. In a simulation use the learner's `budget`,
-    which also cuts the last batch short.
+    It needs no test labels. It keeps a uniform sample of the first pool that it sees, and compares
+    each round's predictions on it with the last round's: by Cohen's kappa, or for a regressor by
+    R². A model that predicts a constant is never stable. Use a new rule for each project.
+
+    With several labels for each row, each combination of them counts as one class. With several
+    numbers, R² is the mean over the outputs that are not constant.
 
     Parameters
     ----------
-    n_labels : int
+    threshold : float, default=0.99
+        The least agreement that counts as stable.
+    n_rounds : int, default=3
+        The stable rounds in a row that it takes to stop.
+    step : int, default=10
+        A round ends when at least this many labels are new. Fewer would change little, however
+        poor the model.
+    sample_size : int, default=2000
+        The rows on which predictions are compared.
+
+    Attributes
+    ----------
+    agreements_ : list of float
+        The agreement after each round.
+
+    References
+    ----------
+    Bloodgood and Vijay-Shanker, "A method for stopping active learning based on stabilizing
+    predictions and the need for user-adjustable stopping", 2009.
 
     Examples
     --------
-    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import LogisticRegression
     >>> from skactive import ActiveLearner
-    >>> from skactive.stopping import Budget
-    >>> X = [[0], [1], [2]]
-    >>> Budget(2).should_stop(ActiveLearner(Ridge()).teach(X[:2], [0.1, 0.9]), X)
-    'the budget of 2 labels is spent'
+    >>> from skactive.stopping import StablePredictions
+    >>> model = LogisticRegression(max_iter=500)
+    >>> learner = ActiveLearner(model, "margin", stopping=StablePredictions(), random_state=0)
+    >>> learner.fit(*load_iris(return_X_y=True)).stop_reason_
+    'predictions are stable (agreement of at least 0.99 for 3 rounds)'
     """
 
-    def __init__(self, n_labels: int) -> None:
-        self.n_labels = n_labels
+    _rows: Rows
+    _before: Any
+    _n_labels: int
+    agreements_: list[float]
 
-    def should_stop(self, learner: Any, X_pool: Rows, *, labeled: Any = None) -> str | None:
-        """Why labelling can stop, or None. See :meth:`StablePredictions.should_stop`."""
-        check_count(self.n_labels, "n_labels")
-        return budget_spent(self.n_labels) if n_labels(learner) >= self.n_labels else None
+    def __init__(
+        self, threshold: float = 0.99, *, n_rounds: int = 3, step: int = 10, sample_size: int = 2000
+    ) -> None:
+        self.threshold = threshold
+        self.n_rounds = n_rounds
+        self.step = step
+        self.sample_size = sample_size
+
+    def _check(self, model: Model) -> None:
+        check_share(self.threshold, "threshold", one=True)
+        check_count(self.n_rounds, "n_rounds")
+        check_count(self.step, "step")
+        check_count(self.sample_size, "sample_size", minimum=2)
+
+    def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
+        last = None
+        if hasattr(self, "agreements_"):
+            last = Round(self._rows, self._n_labels, self._before, self.agreements_)
+        now = next_round(
+            self,
+            last,
+            n_labels,
+            sample=lambda size: concat([pool.take(CandidateSet(len(pool)).sample(size, seed=0))]),
+            predict=estimator.predict,
+            compare=partial(agreement, classify=is_classifier(estimator)),
+        )
+        self._rows, self._n_labels, self._before, self.agreements_ = now
+        return stable_reason(self, now)
+
+
+class Round(NamedTuple):
+    """The state of the test of stable predictions after a round."""
+
+    rows: Any  # the fixed sample, in whatever form `predict` takes
+    n_labels: int
+    predictions: Any
+    agreements: list[float]
+
+
+def next_round(
+    rule: StablePredictions,
+    last: Round | None,
+    n_labels: int,
+    *,
+    sample: Callable[[int], Any],
+    predict: Callable[[Any], Any],
+    compare: Callable[[Any, Any], float],
+) -> Round:
+    """The state at `n_labels`. It is `last` if too few are new, and restarts if the count fell."""
+    if last is None or n_labels < last.n_labels:
+        rows = sample(rule.sample_size)
+        return Round(rows, n_labels, predict(rows), [])
+    if n_labels < last.n_labels + rule.step:
+        return last
+    now = predict(last.rows)
+    return Round(last.rows, n_labels, now, [*last.agreements, compare(last.predictions, now)])
+
+
+def stable_reason(rule: StablePredictions, state: Round) -> str | None:
+    """Why labelling can stop, or None."""
+    if sum(value >= rule.threshold for value in state.agreements[-rule.n_rounds :]) < rule.n_rounds:
+        return None
+    return (
+        f"predictions are stable (agreement of at least {rule.threshold} for "
+        f"{rule.n_rounds} round{'s' * (rule.n_rounds > 1)})"
+    )
+
+
+def agreement(before: Any, now: Any, classify: bool) -> float:
+    """Cohen's kappa, or the share of variance that did not change. A constant scores 0."""
+    before, now = as_array(before), as_array(now)
+    if (now == now[0]).all():
+        return 0.0
+    if classify:
+        return float(cohen_kappa_score(*_label_powerset(before, now)))
+    if has_several_outputs(now):
+        varies = np.ptp(now, axis=0) > _ROUNDING * np.abs(now).max(axis=0)
+        return float(r2_score(now[:, varies], before[:, varies])) if varies.any() else 0.0
+    return float(1 - np.mean((before - now) ** 2) / now.var(axis=0).mean())
+
+
+def _label_powerset(before: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
+    """Both, with a number for each combination of labels if a row has several."""
+    if now.ndim == 1:
+        return [before, now]
+    both = np.concatenate([before, now])
+    codes = np.unique(both, return_inverse=True)[1].reshape(both.shape)  # objects have no axis=0
+    return np.split(np.unique(codes, axis=0, return_inverse=True)[1].ravel(), 2)
+
+
+class TargetScore(Rule):
+    """Stop when the whole interval of the score on an audit sample reaches `target`.
+
+    Testing after every batch makes a false positive likelier than one interval suggests. Where the
+    score must be certified, raise `confidence`, or confirm it on fresh rows.
+
+    Parameters
+    ----------
+    target : float
+        Higher is better, as for every scorer: an RMSE of at most 3 is a `target` of -3 with
+        `scoring="neg_root_mean_squared_error"`.
+    X_audit, y_audit : rows and array
+        A random sample that the learner is never taught.
+    scoring, confidence
+        As for :func:`~skactive.evaluation.estimate_score`.
+
+    Attributes
+    ----------
+    estimate_ : Estimate
+        The latest score, with its interval.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import train_test_split
+    >>> from skactive import ActiveLearner
+    >>> from skactive.stopping import TargetScore
+    >>> X, X_audit, y, y_audit = train_test_split(*load_iris(return_X_y=True), random_state=0)
+    >>> rule = TargetScore(0.8, X_audit, y_audit)
+    >>> learner = ActiveLearner(LogisticRegression(max_iter=500), stopping=rule, random_state=0)
+    >>> learner.fit(X, y).stop_reason_
+    'the audit shows that the target of 0.8 is reached: accuracy ... (95% interval ...)'
+    """
+
+    def __init__(
+        self,
+        target: float,
+        X_audit: Rows,
+        y_audit: Any,
+        *,
+        scoring: Any = None,
+        confidence: float = 0.95,
+    ) -> None:
+        self.target = target
+        self.X_audit = X_audit
+        self.y_audit = y_audit
+        self.scoring = scoring
+        self.confidence = confidence
+
+    def _check(self, model: Model) -> None:
+        scoring = get_scoring(self.scoring, model.estimator)
+        check_scoring(model.estimator, scoring)
+        check_share(self.confidence, "confidence")
+        check_audit(self.X_audit, self.y_audit)
+        if not isinstance(self.target, Real) or not np.isfinite(self.target):
+            raise ValueError(f"target must be a finite number, got {self.target!r}.")
+        name = score_name(scoring)
+        best = 0 if name.startswith("neg_") else np.inf if name == "score" else 1
+        if self.target >= best and name != "mutual_info_score":
+            example = "Negate the error" if best == 0 else "Give a share, such as 0.9"
+            raise ValueError(f"No audit can show {name} of {self.target} or more. {example}.")
+
+    def _estimator_of(self, learner: Any) -> Any:
+        return learner  # which knows the order of its columns
+
+    def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
+        self.estimate_ = estimate_score(
+            estimator, self.X_audit, self.y_audit, scoring=self.scoring, confidence=self.confidence
+        )
+        if self.estimate_.low < self.target:
+            return None
+        return f"the audit shows that the target of {self.target} is reached: {self.estimate_}"
 
 
 class LowUncertainty(Rule):
     """Stop when the mean uncertainty of the unlabelled rows is low.
 
-    The rule takes the model's word, so an overconfident model, such as naive Bayes or a single
-    tree, stops it far too early. It reads the whole pool; pass `labeled` to leave those rows out.
+    The rule trusts the model's probabilities, so an overconfident model, such as naive Bayes or a
+    single tree, stops far too early. It reads the whole pool, except the rows in `labeled`.
 
     Parameters
     ----------
@@ -111,7 +295,7 @@ class LowUncertainty(Rule):
         With several outputs it is the chance that any of a row's labels is wrong, taking them as
         independent, or the mean of the deviations.
     min_labels : int, default=50
-        Never stop with fewer labels, since a model that has seen few can be sure and wrong.
+        Never stop with fewer labels, since uncertainty is unreliable with few.
 
     References
     ----------
@@ -173,7 +357,7 @@ class LowUncertainty(Rule):
         mean = pool.values(partial(self.uncertainty or _uncertainty, estimator), remaining).mean()
         if not np.isfinite(mean):
             raise ValueError(f"The pool's mean uncertainty is {mean}. Look at the model's output.")
-        threshold = _MOST_ERROR if self.threshold is None else self.threshold
+        threshold = _DEFAULT_UNCERTAINTY if self.threshold is None else self.threshold
         if mean > threshold:
             return None
         return (
@@ -181,79 +365,41 @@ class LowUncertainty(Rule):
         )
 
 
-class TargetScore(Rule):
-    """Stop when the whole interval of the score on an audit sample reaches `target`.
+def _uncertainty(estimator: Any, X: Rows) -> FloatArray:
+    model = Model(estimator)
+    if not model.is_classifier:
+        return mean_over_outputs(model.spread(X))
+    confidence = model.probabilities(X).max(axis=-1)  # (n,) or (n, outputs)
+    return 1 - confidence.reshape(len(confidence), -1).prod(axis=1)
 
-    Looking after every batch makes a lucky reading likelier than one interval suggests. Where the
-    score must be certified, raise `confidence`, or confirm it on fresh rows.
+
+class Budget(BaseEstimator):
+    """Stop once the learner has `n_labels` labels, even during a cold start.
+
+    It is for a loop, and is asked between batches. In a simulation use the learner's `budget`,
+    which also cuts the last batch short.
 
     Parameters
     ----------
-    target : float
-        Higher is better, as for every scorer: an RMSE of at most 3 is a `target` of -3 with
-        `scoring="neg_root_mean_squared_error"`.
-    X_audit, y_audit : rows and array
-        A random sample that the learner is never taught.
-    scoring, confidence
-        As for :func:`~skactive.evaluation.estimate_score`.
-
-    Attributes
-    ----------
-    estimate_ : Estimate
-        The latest score, with its interval.
+    n_labels : int
 
     Examples
     --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.linear_model import LogisticRegression
-    >>> from sklearn.model_selection import train_test_split
+    >>> from sklearn.linear_model import Ridge
     >>> from skactive import ActiveLearner
-    >>> from skactive.stopping import TargetScore
-    >>> X, X_audit, y, y_audit = train_test_split(*load_iris(return_X_y=True), random_state=0)
-    >>> rule = TargetScore(0.8, X_audit, y_audit)
-    >>> learner = ActiveLearner(LogisticRegression(max_iter=500), stopping=rule, random_state=0)
-    >>> learner.fit(X, y).stop_reason_
-    'the audit shows that the target of 0.8 is reached: accuracy ... (95% interval ...)'
+    >>> from skactive.stopping import Budget
+    >>> X = [[0], [1], [2]]
+    >>> Budget(2).should_stop(ActiveLearner(Ridge()).teach(X[:2], [0.1, 0.9]), X)
+    'the budget of 2 labels is spent'
     """
 
-    def __init__(
-        self,
-        target: float,
-        X_audit: Rows,
-        y_audit: Any,
-        *,
-        scoring: Any = None,
-        confidence: float = 0.95,
-    ) -> None:
-        self.target = target
-        self.X_audit = X_audit
-        self.y_audit = y_audit
-        self.scoring = scoring
-        self.confidence = confidence
+    def __init__(self, n_labels: int) -> None:
+        self.n_labels = n_labels
 
-    def _check(self, model: Model) -> None:
-        scoring = get_scoring(self.scoring, model.estimator)
-        check_scoring(model.estimator, scoring)
-        check_share(self.confidence, "confidence")
-        check_audit(self.X_audit, self.y_audit)
-        if not isinstance(self.target, Real) or not np.isfinite(self.target):
-            raise ValueError(f"target must be a finite number, got {self.target!r}.")
-        name = score_name(scoring)
-        best = 0 if name.startswith("neg_") else np.inf if name == "score" else 1
-        if self.target >= best and name != "mutual_info_score":
-            example = "Negate the error" if best == 0 else "Give a share, such as 0.9"
-            raise ValueError(f"No audit can show {name} of {self.target} or more. {example}.")
-
-    def _subject(self, learner: Any) -> Any:
-        return learner  # which knows the order of its columns
-
-    def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
-        self.estimate_ = estimate_score(
-            estimator, self.X_audit, self.y_audit, scoring=self.scoring, confidence=self.confidence
-        )
-        if self.estimate_.low < self.target:
-            return None
-        return f"the audit shows that the target of {self.target} is reached: {self.estimate_}"
+    def should_stop(self, learner: Any, X_pool: Rows, *, labeled: Any = None) -> str | None:
+        """Why labelling can stop, or None. See :meth:`StablePredictions.should_stop`."""
+        check_count(self.n_labels, "n_labels")
+        return budget_spent(self.n_labels) if n_labels(learner) >= self.n_labels else None
 
 
 class AnyOf(BaseEstimator):
@@ -281,119 +427,3 @@ class AnyOf(BaseEstimator):
         # All are asked, so that none misses a round of its history.
         reasons = [rule.should_stop(learner, X_pool, labeled=labeled) for rule in self.rules]
         return next(filter(None, reasons), None)
-
-
-def _uncertainty(estimator: Any, X: Rows) -> FloatArray:
-    model = Model(estimator)
-    if not model.is_classifier:
-        return mean_over_outputs(model.spread(X))
-    confidence = model.probabilities(X).max(axis=-1)  # (n,) or (n, outputs)
-    return 1 - confidence.reshape(len(confidence), -1).prod(axis=1)
-
-
-class StablePredictions(Rule):
-    """Stop when new labels no longer change the predictions. This is the rule to try first.
-
-    It needs no test labels. It keeps a uniform sample of the first pool that it sees, and compares
-    each round's predictions on it with the last round's: by Cohen's kappa, or for a regressor by
-    R². A model that predicts a constant is never stable. Use a new rule for each project.
-
-    With several labels for each row, each combination of them counts as one class. With several
-    numbers, R² is the mean over the outputs that are not constant.
-
-    Parameters
-    ----------
-    threshold : float, default=0.99
-        The least agreement that counts as stable.
-    n_rounds : int, default=3
-        The stable rounds in a row that it takes to stop.
-    step : int, default=10
-        A round ends when at least this many labels are new. Fewer would change little, however
-        poor the model.
-    sample_size : int, default=2000
-        The rows on which predictions are compared.
-
-    Attributes
-    ----------
-    agreements_ : list of float
-        The agreement after each round.
-
-    References
-    ----------
-    Bloodgood and Vijay-Shanker, "A method for stopping active learning based on stabilizing
-    predictions and the need for user-adjustable stopping", 2009.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.linear_model import LogisticRegression
-    >>> from skactive import ActiveLearner
-    >>> from skactive.stopping import StablePredictions
-    >>> model = LogisticRegression(max_iter=500)
-    >>> learner = ActiveLearner(model, "margin", stopping=StablePredictions(), random_state=0)
-    >>> learner.fit(*load_iris(return_X_y=True)).stop_reason_
-    'predictions are stable (agreement of at least 0.99 for 3 rounds)'
-    """
-
-    _before: Any
-    _n_labels: int
-
-    def __init__(
-        self, threshold: float = 0.99, *, n_rounds: int = 3, step: int = 10, sample_size: int = 2000
-    ) -> None:
-        self.threshold = threshold
-        self.n_rounds = n_rounds
-        self.step = step
-        self.sample_size = sample_size
-
-    def _check(self, model: Model) -> None:
-        check_share(self.threshold, "threshold", one=True)
-        check_count(self.n_rounds, "n_rounds")
-        check_count(self.step, "step")
-        check_count(self.sample_size, "sample_size", minimum=2)
-
-    def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
-        if not hasattr(self, "agreements_") or n_labels < self._n_labels:
-            self._start(estimator, pool, n_labels)
-        elif n_labels >= self._n_labels + self.step:
-            now = estimator.predict(self._rows)
-            self.agreements_.append(agreement(self._before, now, is_classifier(estimator)))
-            self._before, self._n_labels = now, n_labels
-        return self._verdict(self.agreements_)
-
-    def _start(self, estimator: Any, pool: Pool, n_labels: int) -> None:
-        self._rows = concat([pool.take(CandidateSet(len(pool)).sample(self.sample_size, seed=0))])
-        self._before = estimator.predict(self._rows)
-        self._n_labels = n_labels
-        self.agreements_: list[float] = []
-
-    def _verdict(self, agreements: Sequence[float]) -> str | None:
-        last = agreements[-self.n_rounds :]
-        if sum(value >= self.threshold for value in last) < self.n_rounds:
-            return None
-        return (
-            f"predictions are stable (agreement of at least {self.threshold} for "
-            f"{self.n_rounds} round{'s' * (self.n_rounds > 1)})"
-        )
-
-
-def agreement(before: Any, now: Any, classify: bool) -> float:
-    """Cohen's kappa, or the share of variance that did not change. A constant scores 0."""
-    before, now = as_array(before), as_array(now)
-    if (now == now[0]).all():
-        return 0.0
-    if classify:
-        return float(cohen_kappa_score(*_as_one_label(before, now)))
-    if has_several_outputs(now):
-        varies = np.ptp(now, axis=0) > _ROUNDING * np.abs(now).max(axis=0)
-        return float(r2_score(now[:, varies], before[:, varies])) if varies.any() else 0.0
-    return float(1 - np.mean((before - now) ** 2) / now.var(axis=0).mean())
-
-
-def _as_one_label(before: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
-    """Both, with a number for each combination of labels if a row has several."""
-    if now.ndim == 1:
-        return [before, now]
-    both = np.concatenate([before, now])
-    codes = np.unique(both, return_inverse=True)[1].reshape(both.shape)  # objects have no axis=0
-    return np.split(np.unique(codes, axis=0, return_inverse=True)[1].ravel(), 2)

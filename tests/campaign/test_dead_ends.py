@@ -13,7 +13,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 
 from skactive import ActiveLearner, Campaign
 from skactive.campaign import _matching
-from skactive.campaign._file import sqlite_uri
+from skactive.campaign._store.file import sqlite_uri
 from tests.campaign.sheets import column, edit, write
 from tests.campaign.tickets import IDS, TEXTS, TRUTH, X, Y, blob_learner, open_blobs, text_learner
 
@@ -175,7 +175,7 @@ def test_many_unknown_labels_cost_few_comparisons(path, tmp_path, monkeypatch, n
     campaign.teach(range(150), words[:150])
     rows = [{"id": row, "label": words[row]} for row in range(150, 300)]
     sheet = write(tmp_path / "list.csv", [*rows, {"id": 0, "label": f"{words[1]}s"}])
-    for name in ("is_near_miss", "get_close_matches"):
+    for name in ("is_typo", "get_close_matches"):
         real = getattr(_matching, name)
         monkeypatch.setattr(_matching, name, lambda *a, f=real, **k: calls.append(1) or f(*a, **k))
     with closing(sqlite3.connect(path)) as writer:

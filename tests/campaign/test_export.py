@@ -1,7 +1,9 @@
 """Sheets that go out."""
 
 import csv
+import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from skactive import Campaign
+from skactive.campaign import _exchange
+from skactive.campaign._exchange.sheet import Entry, Sheet
 from tests.campaign.tickets import (
     IDS,
     TEXTS,
@@ -130,7 +134,7 @@ def test_the_columns_shown(path, tmp_path, display, columns, expected):
         ("nowhere/out.csv", {}, "does not exist"),
         ("out.csv", {"columns": ["txt"]}, "Did you mean 'text'"),
         ("out.csv", {"audit": True}, "audit_size"),
-        ("out.csv", {"audit": True, "suggest": True}, "sway"),
+        ("out.csv", {"audit": True, "suggest": True}, "would bias the labels"),
         ("out.csv", {"labeler": 3}, "labeler must be a name"),
     ],
 )
@@ -218,3 +222,27 @@ def test_a_regressors_predictions_need_labels(path, tmp_path):
     header, (id_, prediction) = read(tmp_path / "out.csv")
     assert (header, id_) == (["id", "prediction"], "299")
     assert float(prediction) == pytest.approx(X[299, 0], abs=0.05)
+
+
+def test_a_format_needs_only_its_functions_and_a_line_in_the_table(warm, tmp_path, monkeypatch):
+    def write(path, table):
+        rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
+        path.write_text(json.dumps(rows))
+
+    def read(file):
+        rows = enumerate(json.loads(file.content))
+        return Sheet([Entry(f"item {n}", row.pop("id"), row.pop("label"), row) for n, row in rows])
+
+    toy = SimpleNamespace(
+        recognizes=lambda content: content.startswith(b"[{"),
+        read=read,
+        check_writable=lambda n_rows: None,
+        write=write,
+    )
+    monkeypatch.setattr(_exchange, "FORMATS", {".toy": toy, **_exchange.FORMATS})
+    ids = warm.export_batch(batch := tmp_path / "batch.toy", 3)
+    batch.write_text(batch.read_text().replace("null", '"BUG"'))
+    with pytest.raises(FileExistsError, match="never imported"):
+        warm.export_batch(batch, 3)
+    assert warm.import_labels(batch).added == ids.tolist()
+    assert {warm.labels[id_] for id_ in ids} == {"bug"}

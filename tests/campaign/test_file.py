@@ -15,7 +15,7 @@ import pytest
 from scipy import sparse
 
 from skactive import Campaign
-from skactive.campaign._fingerprints import fingerprints
+from skactive.campaign._data import fingerprints
 from tests.campaign.tickets import (
     IDS,
     TEXTS,
@@ -113,7 +113,7 @@ def test_a_damaged_file_is_refused(warm, path, damage):
 
 
 def test_a_locked_file_is_reported(warm, path, monkeypatch):
-    monkeypatch.setattr("skactive.campaign._file._SECONDS_TO_WAIT", 0)
+    monkeypatch.setattr("skactive.campaign._store.file._SECONDS_TO_WAIT", 0)
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(TimeoutError, match="locked"):

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skactive.campaign._ids import Ids
+from skactive.campaign._values import Ids
 
 
 def pools(ids):
@@ -27,5 +27,5 @@ def test_find_equals_a_plain_search(case):
 
 def test_strings_with_the_same_hash_are_told_apart():
     values, wanted = ["b", "cc", "a", "c"], ["a", "b", "c", "d", "cc", "ddd"]
-    with patch("skactive.campaign._ids._keys", lambda ids: np.array([len(id_) for id_ in ids])):
+    with patch("skactive.campaign._values._keys", lambda ids: np.array([len(id_) for id_ in ids])):
         assert Ids(values, 4).find(wanted).tolist() == by_search(values, wanted)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from skactive import Campaign
-from skactive.campaign._cells import is_near_miss, with_mark
+from skactive.campaign._cells import parse_number
+from skactive.campaign._matching import is_typo
 from tests.campaign.tickets import IDS, TEXTS, open_blobs, open_regression, text_learner
 
 CLEAN = 'id,text,label\n00004,"a, b",bug\n00005,c,\n00016,d,café\n'
@@ -131,7 +132,7 @@ def test_files_past_the_size_limit_are_refused(warm, sheet, monkeypatch):
         file.truncate(20 * 10**6 + 1)
     with pytest.raises(ValueError, match="size limit is 20 MB"):
         warm.import_labels(large)
-    monkeypatch.setattr("skactive.campaign._reading._MAX_UNPACKED_BYTES", 10**6)
+    monkeypatch.setattr("skactive.campaign._exchange.xlsx._MAX_UNPACKED_BYTES", 10**6)
     with zipfile.ZipFile(large, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * (10**6 + 1))
     with pytest.raises(ValueError, match="1 MB unpacked"):
@@ -315,7 +316,11 @@ def test_the_decimal_option_settles_a_doubt(path, sheet, decimal, expected):
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_float_survives_either_mark(number):
-    assert with_mark(repr(number), ".") == with_mark(repr(number).replace(".", ","), ",") == number
+    assert (
+        parse_number(repr(number), ".")
+        == parse_number(repr(number).replace(".", ","), ",")
+        == number
+    )
 
 
 @pytest.mark.parametrize(
@@ -332,4 +337,4 @@ def test_any_float_survives_either_mark(number):
     ],
 )
 def test_slips_are_told_from_other_classes(name, slips, others):
-    assert [text for text in slips + others if is_near_miss(text, name)] == slips
+    assert [text for text in slips + others if is_typo(text, name)] == slips

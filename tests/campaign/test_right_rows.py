@@ -8,7 +8,7 @@ import pytest
 from openpyxl import Workbook
 
 from skactive import Campaign
-from skactive.campaign._likeness import Likeness, likeness
+from skactive.campaign._alignment import Match, compare_cell
 from tests.campaign.sheets import column, edit, read, write
 from tests.campaign.tickets import (
     IDS,
@@ -167,7 +167,9 @@ def test_a_few_corrected_cells_pass(path, tmp_path):
     ],
 )
 def test_what_spreadsheets_do_is_told_from_another_value(value, harmless, others):
-    assert [cell for cell in harmless + others if likeness(cell, value) is Likeness.OTHER] == others
+    assert [
+        cell for cell in harmless + others if compare_cell(cell, value) is Match.DIFFERENT
+    ] == others
 
 
 def test_a_sheet_that_went_out_before_the_data_changed_still_imports(path, tmp_path):

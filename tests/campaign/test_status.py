@@ -1,5 +1,10 @@
 """Counts, the audit and the stopping rules."""
 
+import json
+import pickle
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
@@ -98,6 +103,23 @@ def test_stable_predictions_are_noticed_across_restarts(path, reopen, y):
         reopen(path).teach(ids, y[ids])
     assert reasons[:4] == [None] * 4
     assert "predictions are stable" in reasons[-1]
+
+
+def test_a_status_pickled_with_the_first_releases_fields_still_prints(warm):
+    status = warm.status()
+    del vars(status)["undecided"], vars(status)["caveat"]
+    assert str(pickle.loads(pickle.dumps(status))) == str(warm.status())
+
+
+def test_the_stored_stability_has_the_documented_fields(path):
+    label_rounds(open_blobs(path), 7, n=20)
+    with closing(sqlite3.connect(path)) as db:
+        (text,) = db.execute("SELECT value FROM settings WHERE name = 'stability'").fetchone()
+    record = json.loads(text)
+    assert list(record) == ["ids", "n_labels", "predictions", "agreements"]
+    assert sorted(record["ids"]) == list(range(len(X)))
+    assert len(record["predictions"]) == len(X)
+    assert (record["n_labels"], len(record["agreements"])) == (120, 3)
 
 
 def test_idle_queries_and_a_constant_model_are_not_stability(tmp_path):

@@ -64,7 +64,7 @@ class CampaignFile:
         ):
             self._check_format(db)
         with self.transaction() as db:
-            if is_empty(db) and not self.path.stat().st_size:  # its creation was rolled back
+            if _is_empty(db) and not self.path.stat().st_size:  # its creation was rolled back
                 return True
             self._check_format(db)
             self._check_content(db)
@@ -151,13 +151,16 @@ def sqlite_uri(uri: str) -> str:
     return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
-def is_empty(db: sqlite3.Connection) -> bool:
+def create_tables(db: sqlite3.Connection) -> bool:
+    """Returns False, and does nothing, if another process was faster."""
+    if is_empty := _is_empty(db):
+        for statement in _SCHEMA:
+            db.execute(statement)
+    return is_empty
+
+
+def _is_empty(db: sqlite3.Connection) -> bool:
     return db.execute("SELECT 1 FROM sqlite_master").fetchone() is None
-
-
-def create_tables(db: sqlite3.Connection) -> None:
-    for statement in _SCHEMA:
-        db.execute(statement)
 
 
 def get_setting(db: sqlite3.Connection, name: str) -> Any:

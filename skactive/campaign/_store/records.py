@@ -1,18 +1,21 @@
-"""The record of answers and holds: reading the state that it adds up to, and adding to it."""
+"""The records of actions, answers, holds and sheets, and the `Ledger` that they add up to.
+
+A hold marks a row as pending, skipped or in the audit. See doc/guide/campaign_format.rst.
+"""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import chain
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from skactive.campaign._consensus import Consensus
-from skactive.campaign._file import get_setting
-from skactive.campaign._ids import Id
-from skactive.campaign._lists import Tags, as_text, frozen, parts
+from skactive.campaign._store.file import get_setting
+from skactive.campaign._values import Id, Tags, as_hashable, as_text, values_of
 
 _IN_FORCE = "JOIN actions ON actions.id = action WHERE undone_by IS NULL"
 _WITH_UNDOING = (
@@ -20,7 +23,19 @@ _WITH_UNDOING = (
     "LEFT JOIN actions AS undoing ON undoing.id = actions.undone_by"
 )
 _WITHDRAWN = f"{_WITH_UNDOING} WHERE undoing.kind = 'withdraw'"
-STANDING_OR_WITHDRAWN = f"{_WITH_UNDOING} WHERE coalesce(undoing.kind = 'withdraw', 1)"
+_IN_FORCE_OR_WITHDRAWN = f"{_WITH_UNDOING} WHERE coalesce(undoing.kind = 'withdraw', 1)"
+
+# Described in doc/guide/campaign_format.rst. It is made when first needed, so a file that lacks it
+# needs no upgrade.
+_SHEETS_TABLE = """CREATE TABLE IF NOT EXISTS sheets (
+    id INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    last_answer INTEGER NOT NULL,
+    action INTEGER REFERENCES actions,
+    rows TEXT NOT NULL)"""
+_SHEETS_IN_FORCE = "FROM sheets LEFT JOIN actions ON actions.id = action WHERE undone_by IS NULL"
 
 
 class Answer(NamedTuple):
@@ -34,7 +49,7 @@ class Answer(NamedTuple):
     undone: bool
 
 
-class Given(NamedTuple):
+class PastAnswer(NamedTuple):
     """An answer that is in force, or was until its row was withdrawn."""
 
     serial: int
@@ -61,30 +76,32 @@ class Ledger:
         """The state now. A `cached` consensus is kept if it is of the same answers."""
         query = f"SELECT row_id, labeler, label FROM answers {_IN_FORCE} ORDER BY answers.id"
         answers = db.execute(query).fetchall()
-        values = {text: frozen(json.loads(text)) for text in {text for _, _, text in answers}}
-        tags, is_pooled = frozen(get_setting(db, "tags")), get_setting(db, "consensus")
+        values = {text: as_hashable(json.loads(text)) for text in {text for _, _, text in answers}}
+        tags, is_pooled = as_hashable(get_setting(db, "tags")), get_setting(db, "consensus")
         counting = {(id_, name if is_pooled else None): text for id_, name, text in answers}
-        kinds = {isinstance(x, str) for text in set(counting.values()) for x in parts(values[text])}
+        kinds = {
+            isinstance(x, str) for text in set(counting.values()) for x in values_of(values[text])
+        }
         if len(kinds) > 1:  # a class with a name has joined numbered ones
             values = {text: as_text(label) for text, label in values.items()}
         consensus = None
         if is_pooled:
             given = [(id_, name, values[text]) for id_, name, text in answers]
             consensus = Consensus.of(given, get_setting(db, "trusted") or (), classifies, tags)
-        pending, skipped, audit = (held(db, kind) for kind in ("pending", "skipped", "audit"))
+        pending, skipped, audit = (open_holds(db, kind) for kind in ("pending", "skipped", "audit"))
         latest = {id_: values[text] for id_, _, text in answers}
         consensus = cached if cached == consensus else consensus
         withdrawn = _ever_withdrawn(db).difference(latest)
         return cls(latest, pending, skipped, audit, tags, consensus, withdrawn)
 
     def typed(self, label: Any) -> Any:
-        """A label from the history, as it would count now."""
-        first = parts(next(iter(self.latest.values()), ()))
+        """A label from the history, as text if the classes have become text since."""
+        first = values_of(next(iter(self.latest.values()), ()))
         return as_text(label) if first and isinstance(first[0], str) else label
 
     @property
-    def given_up(self) -> set[Id]:
-        """The rows that were skipped or withdrawn, which it is no error for the model to reject."""
+    def dropped(self) -> set[Id]:
+        """The rows that were skipped or withdrawn, which the model is allowed to reject."""
         return {*self.skipped, *self.withdrawn}
 
     @cached_property
@@ -94,7 +111,7 @@ class Ledger:
         return {id_: self.consensus.labels[id_] for id_ in self.latest}
 
     @property
-    def given(self) -> list[Any]:
+    def counted_answers(self) -> list[Any]:
         """The answers that count, outvoted ones included."""
         if self.consensus is None:
             return list(self.latest.values())
@@ -146,22 +163,29 @@ def history(db: Connection, ids: Iterable[Id] | None = None) -> list[Answer]:
         ]
     return [
         Answer(
-            id_, frozen(json.loads(text)), name, datetime.fromisoformat(time), source, bool(undone)
+            id_,
+            as_hashable(json.loads(text)),
+            name,
+            datetime.fromisoformat(time),
+            source,
+            bool(undone),
         )
         for _, id_, text, name, time, source, undone in sorted(found)
     ]
 
 
-def trail(db: Connection, ledger: Ledger, ids: Iterable[Id]) -> dict[Id, list[Given]]:
+def past_answers(db: Connection, ledger: Ledger, ids: Iterable[Id]) -> dict[Id, list[PastAnswer]]:
     """Each row's answers that were not undone, oldest first."""
     query = (
         "SELECT answers.id, label, labeler, actions.time, undoing.id IS NOT NULL "
-        f"FROM answers {STANDING_OR_WITHDRAWN} AND row_id = ? ORDER BY answers.id"
+        f"FROM answers {_IN_FORCE_OR_WITHDRAWN} AND row_id = ? ORDER BY answers.id"
     )
     found = defaultdict(list)
     for id_ in ids:
         for serial, text, *rest in db.execute(query, (id_,)):
-            found[id_].append(Given(serial, ledger.typed(frozen(json.loads(text))), *rest))
+            found[id_].append(
+                PastAnswer(serial, ledger.typed(as_hashable(json.loads(text))), *rest)
+            )
     return found
 
 
@@ -227,7 +251,7 @@ def add_answers(
     if not get_setting(db, "consensus"):
         close_holds(db, action, labels)
         return
-    db.executemany(  # a row that is out with someone else stays out
+    db.executemany(  # a row that is pending for someone else stays so
         "UPDATE holds SET closed_by = ?1 WHERE row_id = ?2 AND closed_by IS NULL "
         "AND (kind = 'skipped' OR kind = 'pending' AND coalesce(labeler = ?3, 1))",
         ((action, id_, labelers[id_]) for id_ in labels),
@@ -252,7 +276,7 @@ def close_holds(db: Connection, action: int, ids: Iterable[Id]) -> None:
 
 
 def undo(db: Connection, action: int) -> list[Id]:
-    """Void an action, and return the rows that it had answered."""
+    """Undo an action, and return the rows that it had answered."""
     undoing = add_action(db, "undo")
     db.execute("UPDATE actions SET undone_by = ? WHERE id = ?", (undoing, action))
     db.execute(
@@ -261,7 +285,7 @@ def undo(db: Connection, action: int) -> list[Id]:
         (action,),
     )
     if get_setting(db, "consensus"):
-        db.execute(  # a row that others have answered goes back to whoever still owes an answer
+        db.execute(  # a row that others have answered is pending again for whoever has not
             "UPDATE holds SET closed_by = NULL WHERE closed_by = ? "
             f"AND NOT EXISTS (SELECT 1 FROM answers {_IN_FORCE} AND answers.row_id = holds.row_id "
             "AND coalesce(answers.labeler = holds.labeler, 1)) "
@@ -274,7 +298,7 @@ def undo(db: Connection, action: int) -> list[Id]:
 
 
 def withdraw(db: Connection, ids: Iterable[Id]) -> None:
-    """Void the rows' answers.
+    """Undo the rows' answers.
 
     Only a whole action can be undone, so their share of each action moves to a copy that is.
     """
@@ -299,10 +323,91 @@ def _ever_withdrawn(db: Connection) -> frozenset[Id]:
     return frozenset(id_ for (id_,) in db.execute(f"SELECT row_id FROM answers {_WITHDRAWN}"))
 
 
-def held(db: Connection, kind: str) -> dict[Id, str | None]:
+def open_holds(db: Connection, kind: str) -> dict[Id, str | None]:
     """The rows that have a hold of this kind, with their labellers."""
     query = (
         f"SELECT row_id, labeler FROM holds {_IN_FORCE} AND closed_by IS NULL AND holds.kind = ? "
         "ORDER BY holds.id"
     )
     return dict(db.execute(query, (kind,)))
+
+
+class Import(NamedTuple):
+    """All the labels that a file held, whether or not they changed anything."""
+
+    name: str
+    last_answer: int
+    labels: dict[Id, Any]
+    labelers: dict[Id, str | None]
+
+
+def add_sheet(
+    db: Connection, kind: str, name: str, digest: bytes, rows: Any = (), action: int = 0
+) -> None:
+    db.execute(_SHEETS_TABLE)
+    db.execute(
+        "INSERT INTO sheets (kind, name, digest, last_answer, action, rows) "
+        "VALUES (?, ?, ?, (SELECT coalesce(max(id), 0) FROM answers), ?, ?)",
+        (kind, name, digest, action or None, json.dumps(rows)),
+    )
+
+
+def sheet_kinds(db: Connection, digest: bytes) -> set[str]:
+    """Whether a file with this digest was an import, or any kind of export."""
+    query = f"SELECT sheets.kind {_SHEETS_IN_FORCE} AND digest = ?"
+    return {kind for (kind,) in _select_sheets(db, query, digest)}
+
+
+def last_export_kind(db: Connection, name: str) -> str | None:
+    """The kind of the last export under this name."""
+    query = "SELECT kind FROM sheets WHERE kind != 'import' AND name = ? ORDER BY id DESC"
+    return next((kind for (kind,) in _select_sheets(db, query, name)), None)
+
+
+def last_exported_answer(db: Connection, name: str, digest: bytes) -> int:
+    """The newest answer when labels were exported to this file.
+
+    The export is found by its digest, or else by its name, or else is the latest one.
+    """
+    seen = _select_sheets(db, "SELECT last_answer FROM sheets WHERE digest = ? ORDER BY id", digest)
+    query = "SELECT last_answer FROM sheets WHERE kind = 'labels' ORDER BY name != ?, id DESC"
+    return next((last for (last,) in chain(seen, _select_sheets(db, query, name))), 0)
+
+
+def shown_cells(db: Connection, ids: Collection[Id]) -> dict[tuple[Id, str], set[str]]:
+    """The hashes of what each batch showed in each column of these rows."""
+    found, wanted = defaultdict(set), set(ids)
+    for (rows,) in _select_sheets(db, "SELECT rows FROM sheets WHERE kind = 'batch'"):
+        for id_, cells in json.loads(rows):
+            for name, hashed in cells.items() if id_ in wanted else ():
+                found[id_, name].add(hashed)
+    return dict(found)
+
+
+def imports(db: Connection, ledger: Ledger) -> list[Import]:
+    """The imports that were not undone, oldest first."""
+
+    def parsed(name: str, last_answer: int, rows: list[Any]) -> Import:
+        labels = {id_: ledger.typed(as_hashable(label)) for id_, label, _ in rows}
+        return Import(name, last_answer, labels, {id_: labeler for id_, _, labeler in rows})
+
+    query = f"SELECT time, name, last_answer, rows {_SHEETS_IN_FORCE} AND sheets.kind = 'import'"
+    logged = list(_select_sheets(db, f"{query} ORDER BY sheets.id"))
+    found = [parsed(name, last, json.loads(rows)) for _, name, last, rows in logged]
+    # Release 0.1.0 kept no such record, but the answers show what its imports changed.
+    known, answers = {(time, name) for time, name, _, _ in logged}, defaultdict(list)
+    for time, name, serial, id_, label, labeler in db.execute(
+        "SELECT actions.time, actions.source, answers.id, row_id, label, labeler "
+        f"FROM answers {_IN_FORCE_OR_WITHDRAWN} AND actions.kind = 'import' ORDER BY answers.id"
+    ):
+        if (time, name) not in known:
+            answers[time, name].append((serial, (id_, json.loads(label), labeler)))
+    found += [
+        parsed(name, rows[-1][0], [row for _, row in rows]) for (_, name), rows in answers.items()
+    ]
+    return sorted(found, key=lambda each: each.last_answer)
+
+
+def _select_sheets(db: Connection, query: str, *arguments: Any) -> Iterator[Any]:
+    has_table = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sheets'").fetchone()
+    return db.execute(query, arguments) if has_table else iter(())

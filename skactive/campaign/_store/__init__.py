@@ -1,0 +1,1 @@
+"""The SQLite storage of a campaign: the file, and the records in it."""
