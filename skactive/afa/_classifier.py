@@ -51,8 +51,8 @@ class Acquisition:
 class AFAClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that decides, row by row, which features are worth their price.
 
-    It buys one feature at a time, chosen from the values seen so far, and stops when more would
-    cost more than it tells. It minimizes the log loss plus `cost_weight` times the cost.
+    It buys one feature at a time, chosen from the values seen so far, and stops when no feature
+    is worth its price. It minimizes the log loss plus `cost_weight` times the cost.
     Features need no scaling. A data frame may have categorical and string columns. NaN means
     that a value cannot be had for that row.
 
@@ -80,7 +80,7 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         the LSTM with attention of [1]_, and "naive" is an MLP on the masked values and the mask.
         "auto" is "sum", and is free to improve between releases.
     reward : {"step", "final"}, default="step"
-        Whether "dqn" is paid the information in each purchase, or minus the final log loss.
+        The reward of "dqn": the information in each purchase, or minus the final log loss.
     joint : bool, default=True
         Whether the classifier goes on learning with the policy, or is frozen after pretraining.
     class_weight : dict or "balanced", default=None
