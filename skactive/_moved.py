@@ -22,13 +22,16 @@ MOVED = {
     "adapters._nets.adapted": "_models.nets.adapted",
     "adapters._nets.layers": "_models.nets.layers",
     "adapters._nets.loss_prediction": "_models.nets.loss_prediction",
+    "afa._agent": "afa._networks",
+    "afa._columns": "afa._basis",
+    "campaign._store.records": "campaign._ledger",
     "evaluation": "evaluation._comparison",
     "evaluation._curves": "evaluation._scorer",
     "stopping": "stopping._stability",
-    "strategies": " ".join(
-        f"strategies._{name}"
-        for name in ["base", "committee", "coverage", "density", "disagreement", "distance", "expected_error", "fisher", "graph", "hierarchical", "learning_loss", "smooth", "stochastic", "submodular"]
-    ),
+    "strategies": "strategies._base strategies._committee strategies._coverage strategies._density "
+    "strategies._disagreement strategies._distance strategies._expected_error strategies._fisher "
+    "strategies._graph strategies._hierarchical strategies._learning_loss strategies._smooth "
+    "strategies._stochastic strategies._submodular",
 }
 RENAMED = {"State": "Trainer", "Taught": "LabeledData", "Allowance": "LabelBudget"}
 

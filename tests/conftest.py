@@ -3,6 +3,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from skactive.strategies._design.problem import FisherLimits
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -12,9 +14,9 @@ def low_limits(monkeypatch):
     """Send pools of a few hundred rows down the paths for millions."""
     limits = {
         "_data.candidates.CandidateSet.LARGE": 100,
-        "_query.stages._ONE_STAGE_CELLS": 1000,
-        "_query.stages._SHORTLIST_ROWS": 60,
-        "strategies._design.problem._HELD_CELLS": 1000,
+        "_query.preselection._ONE_STAGE_CELLS": 1000,
+        "_query.preselection._SHORTLIST_ROWS": 60,
+        "strategies._design.problem.LIMITS": FisherLimits(feature_cells=1000),
     }
     for name, value in limits.items():
         monkeypatch.setattr(f"skactive.{name}", value)

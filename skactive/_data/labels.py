@@ -11,9 +11,6 @@ from sklearn.utils import column_or_1d
 
 from skactive._data.columns import is_missing
 from skactive._typing import IntArray
-from skactive.adapters._base import Head, fits_each_apart, takes_several
-
-
 
 
 def as_table(y: Any, n: int, min_width: int) -> np.ndarray:

@@ -53,9 +53,7 @@ def may_be_about_rows(error: Exception) -> bool:
     """False for the library's own refusals of settings and arguments, which explain themselves."""
     *_, (origin, _) = walk_tb(error.__traceback__)
     package, _, module = origin.f_globals.get("__name__", "").partition(".")
-    is_own = package == "skactive" and not module.startswith(
-        ("adapters", "_data.columns")
-    )
+    is_own = package == "skactive" and not module.startswith(("adapters", "_data.columns"))
     return not is_own and not isinstance(error, MemoryError | Warning | RowError)
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import replace
-from numbers import Integral
 from functools import partial
+from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
-from sklearn.utils import Tags, get_tags
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
@@ -18,9 +19,14 @@ from skactive._data.dask import by_blocks
 from skactive._data.labels import check_classes
 from skactive._data.rejected import rejected_inputs_named
 from skactive._data.rows import is_dask
-from skactive._typing import FloatArray, Rows
-from skactive.adapters._model import arranged
-
+from skactive._learner.diagnosis import trained
+from skactive._locks import locked
+from skactive._trainer import LabeledData, Trainer
+from skactive._trainer.trainer import why_cold
+from skactive._typing import FloatArray, Rows, Seed
+from skactive.adapters._fitting import with_lost_settings
+from skactive.adapters._pipelines import arranged
+from skactive.adapters._registry import CarriesAdapter
 
 Learner = TypeVar("Learner", bound="BaseLearner")
 

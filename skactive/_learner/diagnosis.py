@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 from warnings import catch_warnings
 
 import numpy as np
@@ -30,11 +30,11 @@ from skactive._data.rejected import (
     trial_of,
     with_stand_ins,
 )
+from skactive._query.arguments import with_pool
 from skactive._query.context import Context
-from skactive._training.data import LabeledData
-from skactive._training.trainer import State
+from skactive._trainer import LabeledData, Trainer
 from skactive._typing import IntArray, Rows
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.adapters._pipelines import fit_unsupervised, is_a, split
 
 T = TypeVar("T")
@@ -121,7 +121,9 @@ def few_labels_noted(trainer: Trainer, retry: Callable[[Trainer], object] = id) 
         raise
 
 
-def _more_labels_help(error: Exception, trainer: Trainer, retry: Callable[[Trainer], object]) -> bool:
+def _more_labels_help(
+    error: Exception, trainer: Trainer, retry: Callable[[Trainer], object]
+) -> bool:
     """Whether a fit, and then `retry`, succeed once each labelled row is there several times."""
     n = len(trainer.data)
     repeated = trainer.data.take(np.tile(np.arange(n), max(5, _FEW_LABELS // n)))

@@ -1,48 +1,24 @@
 """ActiveLearner: an estimator that chooses what to label."""
 
-from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_count
-from skactive._data import (
-    Pool,
-    align,
-    as_pool,
-    as_rows,
-    check_same_order,
-    column_names,
-    concat,
-    n_rows,
-)
-from skactive._data.labels import (
-    as_targets,
-    check_classes,
-    check_known,
-    check_labels,
-    check_same_outputs,
-)
 from skactive._data.rejected import renumbered
-from skactive._learner.predictions import Predictions
-from skactive._learner.settings import check_settings, draw_seed
+from skactive._learner.base import BaseLearner, draw_seed, trainer_of, with_trainer
+from skactive._learner.diagnosis import few_labels_noted, taught_from, trained
+from skactive._learner.settings import ask, check_settings, query_context
 from skactive._learner.simulation import simulate
 from skactive._learner.synthesis import Box, synthesize
 from skactive._locks import locked
-from skactive._query.arguments import make_context, with_outputs
 from skactive._query.context import Context
-from skactive._query.running import select, utilities
-from skactive._training.data import LabeledData, check_params
-from skactive._training.fitting import check_takes_unlabeled
-from skactive._training.trainer import State, cold_reason
-from skactive._typing import FloatArray, IntArray, Rows, Seed
-from skactive.adapters import Model
-from skactive.adapters._model import check_pool, conformed
+from skactive._trainer import Trainer
+from skactive._trainer.data import as_labeled_data
+from skactive._typing import FloatArray, Rows, Seed
+from skactive.adapters._pipelines import check_pool
 from skactive.strategies._random import draw
 
 
@@ -187,7 +163,9 @@ class ActiveLearner(BaseLearner):
         """
         check_settings(self)
         rows = as_labeled_data(self.estimator, X, y, params)
-        blank = replace(trainer_of(self).restarted(), seed=draw_seed(self.random_state), unlabeled=None)
+        blank = replace(
+            trainer_of(self).restarted(), seed=draw_seed(self.random_state), unlabeled=None
+        )
         blank = blank.with_unlabeled(X_unlabeled)
         if self.budget is None and self.stopping is None:
             trainer, outcome = blank.extended(rows), None

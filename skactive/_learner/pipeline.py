@@ -22,8 +22,15 @@ from skactive._data.rejected import enough_to_fit, rejected_inputs_named
 from skactive._learner.learner import ActiveLearner
 from skactive._locks import locked
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._model import arranged, check_texts
-from skactive.adapters._pipelines import is_supervised, safe_for, transform, transformers
+from skactive.adapters._pipelines import (
+    arranged,
+    check_texts,
+    is_supervised,
+    safe_for,
+    samplers,
+    transform,
+    transformers,
+)
 
 _DASK_SAMPLE = 10_000
 

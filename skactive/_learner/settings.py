@@ -1,19 +1,26 @@
 """A learner's settings: checking them, and running a query under them."""
 
-from copy import deepcopy
-from numbers import Integral
 from collections.abc import Callable
-from typing import Any, TypeVar, Any
+from numbers import Integral
+from typing import Any, TypeVar
 
-import numpy as np
-from sklearn.utils import check_random_state, get_tags
+from sklearn.utils import get_tags
 
 from skactive._checks import check_count, check_option
-from skactive._query.running import check_compatible
-from skactive._typing import Seed
+from skactive._data import Pool, as_pool
+from skactive._data.labels import check_classes
+from skactive._learner.diagnosis import ask_around_rejected, few_labels_noted, warn_if_constant
+from skactive._query.arguments import make_context, with_outputs_counted
+from skactive._query.context import Context
+from skactive._query.strategy import compatible_strategy
+from skactive._trainer import Trainer
+from skactive._trainer.data import takes_any_targets
+from skactive._typing import Rows
+from skactive.adapters._fitting import check_incremental, route_params
+from skactive.adapters._model import POOLINGS, Model
+from skactive.adapters._pipelines import conformed
+from skactive.strategies._auto import ColdStart
 from skactive.strategies._random import check_draws
-
-
 
 T = TypeVar("T")
 
@@ -59,14 +66,17 @@ def check_settings(learner: Any) -> None:
     if not callable(learner.pooling):
         check_option(learner.pooling, "pooling", POOLINGS)
     classes = None if learner.classes is None else check_classes(learner.classes).tolist()
-    model = Model(learner.estimator, is_fitted=False, embedding_layer=learner.embedding_layer, all_classes=classes)
+    model = Model(
+        learner.estimator,
+        is_fitted=False,
+        embedding_layer=learner.embedding_layer,
+        all_classes=classes,
+    )
     compatible_strategy(learner.strategy, model)
     if learner.stopping is not None:
         check_rule(learner.stopping, "stopping")
     if learner.weighting is not None:
         _check_weighting(learner)
-
-
 
 
 def _check_estimator(learner: Any) -> None:

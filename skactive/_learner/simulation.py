@@ -12,15 +12,15 @@ from sklearn.base import clone
 
 from skactive._data import concat, n_rows, take
 from skactive._data.rejected import renumbered
-from skactive._learner.diagnosis import taught_from
+from skactive._learner.base import trainer_of, with_trainer
+from skactive._learner.diagnosis import taught_from, trained
+from skactive._learner.settings import ask
 from skactive._progress import progress
 from skactive._query.context import Context
-from skactive._query.running import select
-from skactive._training.data import LabeledData
-from skactive._training.fitting import is_semi_supervised
+from skactive._trainer import LabeledData, Trainer
 from skactive._typing import FloatArray, IntArray
+from skactive.adapters._fitting import is_semi_supervised
 from skactive.strategies._random import draw
-
 
 
 class Round(NamedTuple):
@@ -36,7 +36,8 @@ def simulate(blank: Any, rows: LabeledData) -> tuple[Trainer, tuple[IntArray, st
     rule = None if blank.stopping is None else clone(blank.stopping, safe=False)
     if rule is not None:
         rule.should_stop(blank, rows.X)  # so that a bad setting raises before any work
-    learner, queried = blank, np.empty(0, dtype=np.intp)
+    learner = blank
+    queried: IntArray = np.empty(0, dtype=np.intp)
     for learner, queried, _ in rounds(blank, rows):
         if rule is not None and (reason := rule.should_stop(learner, rows.X, labeled=queried)):
             break
@@ -55,7 +56,9 @@ def rounds(blank: Any, rows: LabeledData) -> Iterator[Round]:
     for spent, end in progress(spans, show=blank.verbose > 0, description="rounds"):
         started = perf_counter()
         with renumbered("X_pool", "X"):
-            picks, q = ask(partial(_pick, blank, end - spent), blank, trainer, rows.X, labeled=queried)
+            picks, q = ask(
+                partial(_pick, blank, end - spent), blank, trainer, rows.X, labeled=queried
+            )
         seconds = perf_counter() - started
         batch = rows.take(picks)
         if q is not None:

@@ -9,19 +9,19 @@ import joblib
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_count, check_number, check_option
 from skactive._data import as_rows, column_names, n_rows, take
 from skactive._data.rejected import rejected_inputs_named
-from skactive._learner.diagnosis import taught_from
+from skactive._learner.base import BaseLearner, trainer_of, with_trainer
+from skactive._learner.diagnosis import taught_from, trained
 from skactive._learner.learner import ActiveLearner
-from skactive._learner.predictions import Predictions
+from skactive._learner.settings import check_settings
 from skactive._locks import locked
-from skactive._query.running import must_wait, utilities, weights
-from skactive._training.trainer import State
+from skactive._trainer import Trainer
 from skactive._typing import BoolArray, FloatArray, Rows, Seed
-from skactive.strategies._uncertainty import as_row_wise
+from skactive.adapters._fitting import route_params
+from skactive.strategies._auto import as_row_wise
 
 _MAX_AWAITED = 100_000  # rows asked for whose weights are remembered
 

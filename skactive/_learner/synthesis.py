@@ -9,9 +9,8 @@ from skactive._data import as_matrix, column_names, take
 from skactive._data.rows import as_frame
 from skactive._numerics.distances import Points
 from skactive._query.context import Context
-from skactive._query.running import must_wait, utilities
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.strategies._uncertainty import as_row_wise
+from skactive.strategies._auto import as_row_wise
 
 _BASE_POINTS = 2048  # spread over the box. They stand for the pool, and the search starts there.
 _CLOUD, _ZOOMS, _SHRINK = 48, 16, 0.55

@@ -5,6 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from skactive._checks import check_number
+from skactive._data import (
+    CandidateSet,
+    Pool,
+    as_pool,
+    check_positions,
+    check_same_order,
+    n_rows,
+    take,
+)
+from skactive._numerics.greedy import within_cost
+from skactive._query.context import Context
+from skactive._trainer import Trainer
+from skactive._typing import FloatArray, IntArray, Rows
+from skactive.adapters._model import Model
+
 
 def make_context(
     trainer: Trainer,
@@ -47,7 +63,7 @@ def make_context(
 
 
 def with_outputs_counted(context: Context) -> Context:
-    """The context, once its model knows if a row has several outputs. That may take a prediction."""
+    """The context, once its model knows if a row has several outputs. It may have to predict."""
     model = context.model
     if len(context.y_labeled):
         model.is_multi_output = context.y_labeled.ndim == 2
@@ -94,5 +110,3 @@ def check_costs(
             "To rule a row out, pass it in `exclude`."
         )
     return values, max_cost
-
-

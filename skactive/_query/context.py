@@ -9,6 +9,27 @@ from typing import Any, Literal, TypeVar, overload
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from skactive._checks import check_count
+from skactive._data import CandidateSet, Pool, check_positions, concat
+from skactive._data.columns import FeatureMap
+from skactive._numerics.greedy import Batch, Greedy, Objective, top, within_cost
+from skactive._progress import progress
+from skactive._query.features import FeatureSpace
+from skactive._query.scores import (
+    NoScoresError,
+    Scored,
+    SumOfScores,
+    check_not_negative,
+    checked_scores,
+    chunk_scorer,
+    finite,
+    highest,
+)
+from skactive._query.strategy import Picks, as_strategy, compatible_strategy, describe
+from skactive._trainer import Trainer
+from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
+from skactive.adapters._model import Model
+
 T = TypeVar("T")
 
 _STEP_SAMPLE = 10_000  # rows on which a cold start fits a pipeline's unsupervised steps
@@ -119,7 +140,9 @@ class Context:
             left = max(left - math.fsum(self.costs[picks]), 0)
             others = others.without(np.flatnonzero(~within_cost(self.costs, left)))
         pending = np.union1d(self.pending, picks)
-        return replace(self, candidate_set=others, pending=pending, max_cost=left, seed=self.seed + 2)
+        return replace(
+            self, candidate_set=others, pending=pending, max_cost=left, seed=self.seed + 2
+        )
 
     # Features
 
@@ -205,7 +228,9 @@ class Context:
         """Whether the strategy needs a model, and there is none yet, or only a constant one."""
         return not self.model.is_informative and as_strategy(strategy).needs_fit(self.model)
 
-    def top(self, scores: FloatArray, positions: IntArray, n: int, *, by_cost: bool = True) -> Scored:
+    def top(
+        self, scores: FloatArray, positions: IntArray, n: int, *, by_cost: bool = True
+    ) -> Scored:
         """The `n` of `positions` with the highest `scores`, and those scores. Ties go at random.
 
         With costs, the best for their cost within `max_cost`. If `by_cost` is false, as for random
@@ -263,7 +288,7 @@ class Context:
         else:
             raise NoScoresError(
                 f"{name} picks whole batches, and has no score for a single row. Use query without "
-                "return_scores, or a strategy with scores, such as 'margin' or 'variance_reduction'."
+                "return_scores, or one with scores, such as 'margin' or 'variance_reduction'."
             )
         return finite(scores, positions, name)
 
@@ -288,10 +313,14 @@ class Context:
     @property
     def _features(self) -> FeatureSpace:
         sample = partial(self.sample, _FILL_SAMPLE)
-        return self.cached("features", partial(FeatureSpace, self.model, self.pool, self._rows_for_steps, sample))
+        return self.cached(
+            "features", partial(FeatureSpace, self.model, self.pool, self._rows_for_steps, sample)
+        )
 
     def _rows_for_steps(self) -> Rows:
-        rows = [self.pool.take(np.union1d(self.sample(_STEP_SAMPLE), self.candidates(_STEP_SAMPLE)))]
+        rows = [
+            self.pool.take(np.union1d(self.sample(_STEP_SAMPLE), self.candidates(_STEP_SAMPLE)))
+        ]
         if len(self.y_labeled) > len(self.labeled):  # some of them lie outside the pool
             rows.insert(0, self.X_labeled)
         return concat(rows)
@@ -321,5 +350,3 @@ def _why_invalid(picks: np.ndarray, context: Context, n: int) -> str | None:
     if len(barred := picks[~context.candidate_set.contains(picks.astype(np.intp))]):
         return f"position {barred[0]} is not eligible"
     return "it repeated a position" if len(np.unique(picks)) < len(picks) else None
-
-

@@ -5,6 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from skactive._checks import check_memory
+from skactive._data import Pool, take
+from skactive._data.columns import FeatureMap
+from skactive._numerics.matrices import row_cells, stack
+from skactive._typing import IntArray, Matrix, Rows
+from skactive.adapters._model import Model
+
 
 class FeatureSpace:
     """The model's features of any rows, worked out once for a query.
@@ -14,7 +21,11 @@ class FeatureSpace:
     """
 
     def __init__(
-        self, model: Model, pool: Pool, rows_for_steps: Callable[[], Rows], sample: Callable[[], IntArray]
+        self,
+        model: Model,
+        pool: Pool,
+        rows_for_steps: Callable[[], Rows],
+        sample: Callable[[], IntArray],
     ) -> None:
         is_ready = model.is_fitted or not model.steps
         self.model = model if is_ready else model.with_unsupervised_steps(rows_for_steps())

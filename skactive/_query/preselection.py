@@ -11,13 +11,13 @@ import numpy as np
 
 from skactive._checks import check_option
 from skactive._data import take
+from skactive._data.columns import FeatureMap
 from skactive._numerics.distances import as_points
 from skactive._numerics.greedy import per_cost, top
 from skactive._numerics.matrices import row_cells, widened
 from skactive._query.context import Context
-from skactive._query.selection import finite, highest
+from skactive._query.scores import finite, highest
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters import FeatureMap
 
 _ONE_STAGE_CELLS = 2**25  # 256 MB of float64
 _SHORTLIST_CELLS, _SHORTLIST_ROWS = 2**21, 15_000
@@ -56,7 +56,9 @@ def shortlist_size(context: Context, n: int, n_rows: int, exact: bool | str) -> 
     return size if n_rows * cells > _ONE_STAGE_CELLS and n_rows > 2 * size else None
 
 
-def best_by_gain_or_cost(context: Context, scores: FloatArray, candidates: IntArray, n: int) -> IntArray:
+def best_by_gain_or_cost(
+    context: Context, scores: FloatArray, candidates: IntArray, n: int
+) -> IntArray:
     """Indices of the `n` highest scores and, with costs, of the `n` highest for their cost too."""
     best = top(scores, candidates, n, context.seed)
     if context.costs is None:

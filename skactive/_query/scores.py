@@ -8,6 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from skactive._data import CandidateSet, Pool, n_rows
+from skactive._data.rejected import MOST_NAMED, RowError
+from skactive._numerics.greedy import top
+from skactive._typing import FloatArray, IntArray, Rows
+from skactive.adapters._model import Model
+
 Scored = tuple[IntArray, FloatArray]
 
 

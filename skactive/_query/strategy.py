@@ -6,6 +6,10 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from skactive._checks import check_option
+from skactive._typing import FloatArray, IntArray, Rows
+from skactive.adapters._model import Model
+
 #: What `select` returns: the positions, and their scores if the strategy has any.
 Picks = tuple[IntArray, FloatArray | None]
 
@@ -76,11 +80,15 @@ def as_strategy(strategy: Any) -> Any:
             "strategy must be a name, a function (estimator, X) -> scores, or an object with "
             f"prepare(context) or select(context, n), got {strategy!r}."
         )
-    return strategy if isinstance(strategy, Strategy) and not callable(strategy) else _Wrapped(strategy)
+    return (
+        strategy
+        if isinstance(strategy, Strategy) and not callable(strategy)
+        else _Wrapped(strategy)
+    )
 
 
 def compatible_strategy(strategy: Any, model: Model) -> Any:
-    """:func:`as_strategy`, but it raises if the strategy is set up wrongly or the model won't do."""
+    """:func:`as_strategy`, which raises if a parameter is invalid or the model will not do."""
     resolved = as_strategy(strategy)
     for capability in resolved.requires:
         model.require(capability, describe(strategy))

@@ -4,6 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from skactive._checks import check_count, check_option
+from skactive._numerics.greedy import OPTIMIZERS, Objective
+from skactive._numerics.matrices import blocks
+from skactive._query.context import Context
+from skactive._query.strategy import Picks, Strategy
+from skactive._typing import FloatArray, IntArray
+from skactive.adapters._model import Model
+
 
 class BatchStrategy(Strategy):
     """Limits the candidates, and then picks among them: by default, the highest scores."""

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+
+from skactive._data import as_rows, check_same_order, column_names, concat, n_rows, take
+from skactive._data.labels import as_column, as_table, join_labels
 from skactive._stats import check_probabilities, lure_weights
+from skactive._typing import FloatArray, IntArray, Rows
+from skactive.adapters._base import fits_each_apart, takes_several
+from skactive.adapters._fitting import route_params
+from skactive.adapters._pipelines import conformed, split
+from skactive.adapters._registry import fit_policy
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Trainer: an estimator, its labelled rows, and every fit that is made from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,25 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from skactive._data import align, as_rows, concat, n_rows
+from skactive._data.labels import check_known, check_labels, check_same_outputs
+from skactive._trainer.data import LabeledData, takes_any_targets
+from skactive._typing import IntArray, Rows
 from skactive.adapters import _fitting
+from skactive.adapters._base import fits_each_apart
+from skactive.adapters._model import Model
+from skactive.adapters._pipelines import (
+    in_fitted_order,
+    is_a,
+    is_frozen,
+    is_pipeline,
+    last_step,
+    samplers,
+    split,
+    transform,
+    with_last_step,
+)
+from skactive.adapters._registry import CarriesAdapter, fit_policy
 
 
 @dataclass(frozen=True)
@@ -69,7 +88,7 @@ class Trainer(CarriesAdapter):
         return replace(self, data=data, fitted=None, n_learned=0, n_at_full_fit=0, outline=None)
 
     def with_unlabeled(self, X: Rows) -> "Trainer":
-        """With other unlabelled rows, for which the model must be fitted anew. None is no change."""
+        """With other unlabelled rows, if X is not None. The model must then be fitted anew."""
         if X is None:
             return self
         _fitting.check_takes_unlabeled(self.estimator)
@@ -163,7 +182,9 @@ class Trainer(CarriesAdapter):
         if data.sample_weight is not None:
             params["sample_weight"] = data.sample_weight
         unlabeled = self.unlabeled if _fitting.is_semi_supervised(other) else None
-        return Trainer(other, seed, self.classes, data=replace(data, params=params), unlabeled=unlabeled)
+        return Trainer(
+            other, seed, self.classes, data=replace(data, params=params), unlabeled=unlabeled
+        )
 
     def _fit(self, estimator: Any, data: LabeledData, seed: int) -> Any:
         return _fitting.fit_copy(

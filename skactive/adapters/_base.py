@@ -1,9 +1,15 @@
 """ModelAdapter: what every model answers, and how it is fitted."""
 
+from collections.abc import Sequence
 from inspect import Parameter, signature
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils import get_tags
+
+from skactive._data import take
+from skactive._typing import FloatArray, Rows
+from skactive.adapters._pipelines import is_a
 
 
 class FitPolicy:
@@ -160,7 +166,11 @@ class ModelAdapter:
         if probabilities is not None and (abs(probabilities[:64].sum(axis=1) - 1) < 1e-6).all():
             return False
         is_tagged = type(estimator).__module__.startswith("sklearn.")
-        may_be = takes_several(estimator) if is_tagged else not is_a(estimator, "NeuralNet", package="skorch")
+        may_be = (
+            takes_several(estimator)
+            if is_tagged
+            else not is_a(estimator, "NeuralNet", package="skorch")
+        )
         return may_be and hasattr(estimator, "predict") and self.is_multi_output(X)
 
 

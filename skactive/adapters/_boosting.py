@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from skactive.adapters._base import ModelAdapter
+from skactive.adapters._ensembles import EnsemblePolicy
+from skactive.adapters._pipelines import is_a
+
 
 class HistGradientBoostingAdapter(ModelAdapter):
     fit_policy = EnsemblePolicy()

@@ -6,6 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_classifier
+
+from skactive._data import as_matrix, n_rows
+from skactive._typing import FloatArray, IntArray, Kernel, Matrix, Rows
+from skactive.adapters._base import ModelAdapter
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,31 @@
 """check_adapter: the contract that every adapter keeps."""
 
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import joblib
-from joblib import wrap_non_picklable_objects
-from contextlib import contextmanager
 import numpy as np
+from joblib import wrap_non_picklable_objects
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
+
+from skactive._data import as_rows, n_rows, take
+from skactive._numerics.matrices import dense
+from skactive._typing import Rows
+from skactive.adapters._base import ModelAdapter
+from skactive.adapters._fitting import fit_copy
+from skactive.adapters._model import Model
+from skactive.adapters._pipelines import split
+from skactive.adapters._registry import adapter_class, check_adapter_class, registered
 
 _CLASSES = np.array(["c", "a", "b"])
 
 
-def check_adapter(adapter: type[ModelAdapter], estimator: Any, X: Rows = None, y: Any = None) -> None:
+def check_adapter(
+    adapter: type[ModelAdapter], estimator: Any, X: Rows = None, y: Any = None
+) -> None:
     """Raise AssertionError unless the adapter keeps its contract for this estimator.
 
     It must handle the estimator before and after a fit, and a fit must be repeatable. Each
@@ -50,11 +62,11 @@ def check_adapter(adapter: type[ModelAdapter], estimator: Any, X: Rows = None, y
     X, y, name = as_rows(X), np.asarray(y), adapter.__name__
     with registered(adapter):
         with must(f"{name}.handles must be true for the estimator, before and after a fit"):
-            require(adapter_class(split(estimator)[1]) is adapter, "it is false before")
+            expect(adapter_class(split(estimator)[1]) is adapter, "it is false before")
         with must(f"{name}.fit_policy must make the estimator fit these labels"):
             model, again = (Model(fit_copy(estimator, X, y, {}, seed=0)) for _ in range(2))
         with must(f"{name}.handles must be true for the estimator, before and after a fit"):
-            require(adapter_class(split(model.estimator)[1]) is adapter, "it is false after")
+            expect(adapter_class(split(model.estimator)[1]) is adapter, "it is false after")
         outputs, rows = model.outputs(X), joblib.hash(X)
         with must(f"{name}.fit_policy must give the same model for the same seed"):
             assert_allclose(again.outputs(X), outputs, rtol=1e-5, atol=1e-7)
@@ -62,7 +74,7 @@ def check_adapter(adapter: type[ModelAdapter], estimator: Any, X: Rows = None, y
             _check_method(f"{name}.{method}", method, model, X)
         _check_meanings(name, model, X, y)
         with must(f"{name} must change neither the model nor the data"):
-            require(joblib.hash(X) == rows, "the rows differ")
+            expect(joblib.hash(X) == rows, "the rows differ")
             assert_allclose(model.outputs(X), outputs)
 
 
@@ -75,7 +87,7 @@ def must(rule: str) -> Iterator[None]:
         raise AssertionError(f"{rule}: {error}") from error
 
 
-def require(condition: Any, otherwise: str) -> None:
+def expect(condition: Any, otherwise: str) -> None:
     if not condition:
         raise ValueError(otherwise)
 
@@ -110,11 +122,13 @@ def _check_method(name: str, method: str, model: Model, X: Rows) -> None:
     name = name.replace("leaf_features", "leaves")
     with must(f"{name} must give one finite result for each row"):
         values = _by_row(method, model, X)
-        require(values.shape[:1] == (n_rows(X),), f"got shape {values.shape} for {n_rows(X)} rows")
-        require(np.isfinite(values).all(), "got NaN or infinity")
+        expect(values.shape[:1] == (n_rows(X),), f"got shape {values.shape} for {n_rows(X)} rows")
+        expect(np.isfinite(values).all(), "got NaN or infinity")
     with must(f"{name} must give a row the same result in any chunk"):
         for rows in (np.array([n_rows(X) - 1]), np.arange(n_rows(X))[::-3]):
-            assert_allclose(_by_row(method, model, take(X, rows)), values[rows], rtol=1e-4, atol=1e-6)
+            assert_allclose(
+                _by_row(method, model, take(X, rows)), values[rows], rtol=1e-4, atol=1e-6
+            )
     with must(f"{name} must give the same result on a worker"):
         sent = pickle.loads(pickle.dumps(wrap_non_picklable_objects(model, keep_wrapper=False)))
         assert_allclose(_by_row(method, sent, X), values, rtol=1e-6, atol=1e-9)
@@ -124,21 +138,21 @@ def _check_meanings(name: str, model: Model, X: Rows, y: np.ndarray) -> None:
     shape = model.outputs(X).shape
     if model.supports("confidence") and y.ndim == 1:
         with must(f"{name}.probabilities must be a distribution over the sorted classes"):
-            require(np.array_equal(model.classes, np.unique(y)), f"classes_ is {model.classes}")
+            expect(np.array_equal(model.classes, np.unique(y)), f"classes_ is {model.classes}")
             p = model.probabilities(X)
-            require(p.shape[1:] == model.classes.shape and p.min() >= 0, f"got {p[0]} for a row")
+            expect(p.shape[1:] == model.classes.shape and p.min() >= 0, f"got {p[0]} for a row")
             assert_allclose(p.sum(axis=1), 1, rtol=1e-4)
     if model.supports("spread"):
         with must(f"{name}.spread must be a standard deviation for each prediction"):
             spread = model.spread(X)
-            require(spread.shape == shape and spread.min() >= 0, f"got {spread[:3]}")
+            expect(spread.shape == shape and spread.min() >= 0, f"got {spread[:3]}")
     if model.supports("members"):
         with must(f"{name}.member_predictions must stack two or more members' outputs"):
             found = model.member_predictions(X).shape
-            require(found[0] > 1 and found[1:] == shape, f"got shape {found}, not (m, *{shape})")
+            expect(found[0] > 1 and found[1:] == shape, f"got shape {found}, not (m, *{shape})")
     if model.supports("fisher") and y.ndim == 1:
         with must(f"{name} must give Fisher terms and a prior"):
             Z, weights = model.fisher_terms(X)
-            require(Z.ndim == 2, f"the features have shape {Z.shape}")
-            require(weights.shape in (shape[:1], shape) and weights.min() >= 0, "bad Fisher weights")
-            require(model.prior(len(y)).precision >= 0, "the prior's precision is negative")
+            expect(Z.ndim == 2, f"the features have shape {Z.shape}")
+            expect(weights.shape in (shape[:1], shape) and weights.min() >= 0, "bad Fisher weights")
+            expect(model.prior(len(y)).precision >= 0, "the prior's precision is negative")

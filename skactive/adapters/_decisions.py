@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skactive._typing import FloatArray, Rows
+from skactive.adapters._base import ModelAdapter
 from skactive.adapters._pipelines import is_a
 
 

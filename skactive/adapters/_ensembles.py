@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
 from skactive._data import as_matrix
-from skactive._typing import FloatArray, Matrix, Rows
-from skactive.adapters._base import aligned
+from skactive._typing import FloatArray, IntArray, Rows
+from skactive.adapters._base import FitPolicy, aligned
+from skactive.adapters._capabilities import LeavesMixin, MembersMixin
 from skactive.adapters._pipelines import is_a
 
 _TREES_FOR_IMPORTANCES = 50

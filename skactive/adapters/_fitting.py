@@ -16,6 +16,21 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from skactive._data import concat, n_rows
+from skactive._typing import Rows
+from skactive.adapters._decisions import PropagationAdapter
+from skactive.adapters._pipelines import (
+    is_a,
+    is_frozen,
+    is_supervised,
+    last_step,
+    samplers,
+    split,
+    transform,
+    with_last_step,
+)
+from skactive.adapters._registry import adapter_class, fit_policy
+
 _REMEDY = "Wrap the model in SelfTrainingClassifier, or leave X_unlabeled out."
 _SWALLOWED = "Training interrupted by user"
 
@@ -98,7 +113,7 @@ def faithful_clone(estimator: Any) -> Any:
 
 
 def with_lost_settings(cloned: Any, original: Any) -> Any:
-    """A clone, given back the settings that a part's own way of cloning dropped, as Keras's does."""
+    """A clone, with the settings that a part's own way of cloning dropped, as Keras's does."""
     if isinstance(original, FrozenEstimator):
         return cloned
     for name, part in [("", original), *_settings(original)]:
@@ -124,7 +139,7 @@ def route_params(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     if resampling := samplers(estimator):
         raise TypeError(
             f"sample_weight cannot follow the rows through {type(resampling[0]).__name__}, which "
-            "adds or drops some. Leave out the weights, or use class_weight in place of the sampler."
+            "adds or drops some. Leave out the weights, or replace the sampler by class_weight."
         )
     prefix, final = last_step(estimator)
     adapter_class(final).fit_policy.check_sample_weight(final)
@@ -254,7 +269,9 @@ def _differing(original: Any, twin: Any) -> dict[str, Any]:
         return _plain(list(value.items()) if isinstance(value, dict) else value)
 
     kept, settings = twin.get_params(deep=False), original.get_params(deep=False).items()
-    return {name: value for name, value in settings if comparable(value) != comparable(kept.get(name))}
+    return {
+        name: value for name, value in settings if comparable(value) != comparable(kept.get(name))
+    }
 
 
 def _set_seeds(fresh: Any, seeds: Iterator[int]) -> None:

@@ -10,11 +10,19 @@ from sklearn.base import is_classifier
 from skactive._data import as_matrix
 from skactive._numerics.matrices import is_finite, softmax_in_place
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._base import Prior
+from skactive.adapters._capabilities import FisherMixin, Likelihood, Prior, hyperparameter
 from skactive.adapters._pipelines import is_a
 
 # These average their loss over the rows, so their penalty counts once for each label.
-_AVERAGING = ("_GeneralizedLinearRegressor", "BaseSGD", "ElasticNet", "LinearModelCV", "LassoLars", "LarsCV", "QuantileRegressor")
+_AVERAGING = (
+    "_GeneralizedLinearRegressor",
+    "BaseSGD",
+    "ElasticNet",
+    "LinearModelCV",
+    "LassoLars",
+    "LarsCV",
+    "QuantileRegressor",
+)
 
 _ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
     "identity": lambda values: values,
@@ -80,8 +88,13 @@ class LogisticAdapter(LinearAdapter):
         if not self._is_plain_softmax(X):
             return None
         coef = self.estimator.coef_
-        coefficients = np.zeros((max(len(coef), 2), coef.shape[1] + 1))  # two classes: the first has 0
-        coefficients[-len(coef) :, :-1], coefficients[-len(coef) :, -1] = coef, self.estimator.intercept_
+        coefficients = np.zeros(
+            (max(len(coef), 2), coef.shape[1] + 1)
+        )  # two classes: the first has 0
+        coefficients[-len(coef) :, :-1], coefficients[-len(coef) :, -1] = (
+            coef,
+            self.estimator.intercept_,
+        )
         return coefficients
 
     def _is_plain_softmax(self, X: Rows) -> bool:
@@ -98,8 +111,6 @@ class LogisticAdapter(LinearAdapter):
             and getattr(estimator, "multi_class", None) != "multinomial"
             and not (is_one_vs_rest and len(estimator.coef_) > 1)
         )
-
-
 
 
 class PerceptronAdapter(FisherMixin):

@@ -3,10 +3,34 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
+
+from skactive._checks import check_option
+from skactive._data import take
+from skactive._numerics.matrices import is_finite
+from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive.adapters._base import ModelAdapter
+from skactive.adapters._capabilities import (
+    FisherMixin,
+    LayersMixin,
+    LeavesMixin,
+    Likelihood,
+    MembersMixin,
+    Prior,
+)
+from skactive.adapters._linear import LogisticAdapter
+from skactive.adapters._pipelines import (
+    fit_unsupervised,
+    in_fitted_order,
+    is_frozen,
+    is_supervised,
+    split,
+    transform,
+)
+from skactive.adapters._registry import CarriesAdapter, adapter_class
 
 POOLINGS: dict[str, Callable[..., FloatArray]] = {"mean": np.mean, "max": np.max, "sum": np.sum}
 
@@ -44,7 +68,7 @@ class Model(CarriesAdapter):
         self.is_multi_output, self.all_classes = is_multi_output, all_classes
         self.steps, final = split(estimator)
         # Any of its capabilities may be there, and `supports` says which.
-        self._adapter: Any = adapter_class(final)(final, is_fitted=is_fitted)
+        self._adapter = cast(Any, adapter_class(final)(final, is_fitted=is_fitted))
         self._pooling = pooling
         self._embeds_leaves = embedding_layer == "leaves" and self.supports("leaves")
         if embedding_layer is not None and not self._embeds_leaves:
@@ -105,7 +129,7 @@ class Model(CarriesAdapter):
         return np.asarray(self.estimator.predict(self._ordered(X)), dtype=float)
 
     def probabilities(self, X: Rows) -> FloatArray:
-        """Class probabilities (n, classes). See :func:`~skactive.strategies.class_probabilities`."""
+        """Of shape (n, classes). See :func:`~skactive.strategies.class_probabilities`."""
         return self._adapter.probabilities(self.inputs(X))
 
     def margins(self, X: Rows) -> FloatArray:
@@ -290,14 +314,15 @@ _CAPABILITIES: dict[str, list[_Condition]] = {
         ),
         (
             lambda model: model._adapter.has_spread,
-            "predict(return_std=True) or an ensemble's members, but {name} has neither. Try {other}.",
+            "predict(return_std=True) or an ensemble's members, but {name} has neither. "
+            "Try {other}.",
         ),
     ],
     "fisher": [
         (
             _has(FisherMixin),
-            "a model with features of its own (a linear model, a kernel, a forest, boosted trees or "
-            "a net), but {name} offers none, and design on raw inputs can be worse than random. "
+            "a model with features of its own (a linear model, a kernel, a forest, boosted trees "
+            "or a net), but {name} offers none, and design on raw inputs can be worse than random. "
             "Try {other}.",
         ),
         _unless("layers", _SINGLE_OUTPUT),

@@ -1,16 +1,21 @@
 """Taking a pipeline apart into its steps and its final model, and passing rows to them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-from skactive._data import concat, n_rows
-from skactive._data.rows import check_row_count
+from skactive._data import column_names, concat, n_rows, reordered, take
+from skactive._data.dask import mapped
+from skactive._data.rejected import trial_of
+from skactive._data.rows import check_row_count, may_be_several_inputs, several_inputs_error
 from skactive._typing import Rows
 
 
@@ -71,7 +76,9 @@ def with_last_step(estimator: Any, new: Any) -> Any:
     if not isinstance(estimator, Pipeline):
         return new
     name, last = estimator.steps[-1]
-    return copy(estimator).set_params(steps=[*estimator.steps[:-1], (name, with_last_step(last, new))])
+    return copy(estimator).set_params(
+        steps=[*estimator.steps[:-1], (name, with_last_step(last, new))]
+    )
 
 
 def transform(steps: Sequence[Any], X: Rows) -> Rows:

@@ -1,8 +1,16 @@
 """Finding the adapter for a model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from skactive.adapters import _boosting
+from skactive.adapters._base import FitPolicy, ModelAdapter
+from skactive.adapters._decisions import PropagationAdapter, ThresholdAdapter
+from skactive.adapters._ensembles import EnsembleAdapter, ForestAdapter, TreesAdapter
+from skactive.adapters._kernel import GaussianProcessAdapter, KernelAdapter, SupportVectorAdapter
+from skactive.adapters._linear import LinearAdapter, LogisticAdapter, PerceptronAdapter
+from skactive.adapters._pipelines import is_a, split
 
 Adapter = TypeVar("Adapter", bound=type[ModelAdapter])
 
@@ -59,7 +67,9 @@ def adapter_class(final: Any) -> type[ModelAdapter]:
         from skactive.adapters._nets.adapter import ADAPTERS
 
         adapters = [*ADAPTERS, *adapters]
-    return next(each for each in [*reversed(_REGISTERED.values()), *adapters] if each.handles(final))
+    return next(
+        each for each in [*reversed(_REGISTERED.values()), *adapters] if each.handles(final)
+    )
 
 
 def fit_policy(estimator: Any) -> FitPolicy:

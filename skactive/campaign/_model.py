@@ -21,16 +21,20 @@ from skactive._data.rejected import (
     trial_of,
 )
 from skactive._learner import ActiveLearner
-from skactive._training.fitting import is_semi_supervised
-from skactive._training.trainer import cold_reason
+from skactive._learner.base import trainer_of, with_trainer
+from skactive._learner.diagnosis import trained
+from skactive._learner.settings import check_settings
+from skactive._trainer.trainer import why_cold
 from skactive._typing import IntArray, Rows
 from skactive.adapters._base import takes_several
+from skactive.adapters._fitting import is_semi_supervised
 from skactive.adapters._pipelines import is_frozen
 from skactive.campaign import _values
 from skactive.campaign._data import Data
 from skactive.campaign._store.file import get_setting, set_setting
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import Id, as_hashable, as_text, preview, values_of
+from skactive.evaluation._scoring import rows_for
 from skactive.stopping import StablePredictions
 from skactive.stopping._rules import Round, agreement, next_round, stable_reason
 
@@ -48,7 +52,7 @@ class SyncedLearner:
                 f"learner must be an ActiveLearner, got {type(learner).__name__}. Wrap your model "
                 "or Pipeline, as in ActiveLearner(LogisticRegression())."
             )
-        learner._check_settings()
+        check_settings(learner)
         if learner.classes is not None:
             check_classes(learner.classes)
         self.data = data
@@ -104,7 +108,7 @@ class SyncedLearner:
     def cold_start(self, ledger: Ledger) -> str | None:
         """Why there is no model yet. This fits nothing."""
         y = np.array(list(_targets(ledger).values()))
-        return cold_reason(self.learner.estimator, y, self.learner.min_labels)
+        return why_cold(self.learner.estimator, y, self.learner.min_labels)
 
     def current(self, ledger: Ledger) -> ActiveLearner:
         """The learner, taught the training labels and no others."""
@@ -207,7 +211,7 @@ class SyncedLearner:
         X_unlabeled = None if unlabeled is None else take(data.X, unlabeled)
         try:
             taught = copy(learner).teach(data.take(new), y, X_unlabeled=X_unlabeled)
-            taught._updated_state()
+            taught = with_trainer(taught, trained(trainer_of(taught)))  # even if refits are lazy
         except RowError as error:
             if unlabeled is not None and error.name == "X_unlabeled":
                 if ledger.dropped and not avoid:
@@ -261,7 +265,7 @@ def _rejection_error(ids: list[Id], reason: str, ledger: Ledger) -> RowError:
 
 def _bare_predict(learner: ActiveLearner, X: Rows) -> Any:
     """`learner.predict` without its own search for rejected rows."""
-    return learner.estimator_.predict(learner._arranged(X))
+    return learner.estimator_.predict(rows_for(learner, X))
 
 
 def _targets(ledger: Ledger) -> dict[Id, Any]:

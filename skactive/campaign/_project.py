@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skactive._checks import check_count
-from skactive.adapters._model import check_texts
+from skactive._learner.base import draw_seed
+from skactive.adapters._pipelines import check_texts
 from skactive.campaign._consensus import Consensus
 from skactive.campaign._data import Data
 from skactive.campaign._model import SyncedLearner, load_stability, next_stability, save_stability
@@ -225,7 +226,9 @@ class Project:
         with self.file.transaction(write=True) as db:
             audit, ids = self.read(db).audit, self.data.ids
             if len(audit) < size:
-                rng = np.random.default_rng([self.model.learner._draw_seed(), len(audit), size])
+                rng = np.random.default_rng(
+                    [draw_seed(self.model.learner.random_state), len(audit), size]
+                )
                 others = np.delete(ids.values, ids.positions(audit))
                 drawn = rng.choice(others, size - len(audit), replace=False).tolist()
                 self._add_holds(db, records.add_action(db, "audit"), drawn, "audit", None)

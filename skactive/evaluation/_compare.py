@@ -17,15 +17,18 @@ from skactive._data import as_rows, check_positions, check_same_order, take
 from skactive._data.labels import check_labels
 from skactive._data.rejected import renumbered
 from skactive._learner import ActiveLearner
+from skactive._learner.base import draw_seed
+from skactive._learner.settings import check_settings
 from skactive._learner.simulation import round_ends, rounds
 from skactive._progress import progress
 from skactive._stats import Estimate, number_format, t_half_width
+from skactive._trainer.data import as_labeled_data, takes_any_targets
 from skactive._typing import FloatArray, IntArray, Rows, Seed
-from skactive.adapters import Model
 from skactive.adapters._base import fits_each_apart
-from skactive.evaluation._curves import Scorer, area, round_score
+from skactive.adapters._pipelines import split
+from skactive.evaluation._curves import area, round_score
 from skactive.evaluation._estimate import get_scoring, score_name
-from skactive.evaluation._scoring import scorer_for
+from skactive.evaluation._scoring import Scorer, scorer_for
 
 _DEFAULT_BUDGET = 200
 _TEST_SHARE = 0.4
@@ -236,7 +239,7 @@ def compare_strategies(
     template = _template(estimator, budget, batch_size, random_state)
     named = _named(strategies)
     for strategy in named.values():
-        clone(template).set_params(strategy=strategy)._check_settings()
+        check_settings(clone(template).set_params(strategy=strategy))
     X = as_rows(X)
     check_same_order(groups, "groups", X)
     y = _checked_labels(template, X, y)
@@ -246,7 +249,7 @@ def compare_strategies(
         template.classes = _classes(y)  # so that a scorer gets a column for every class
     scoring = get_scoring(scoring, template)
     scorer = scorer_for(template, scoring)
-    rng = np.random.default_rng(template._draw_seed())
+    rng = np.random.default_rng(draw_seed(template.random_state))
     splits = _splits(cv, y, groups, is_classifier(template), int(rng.integers(2**32)))
     template.budget = min(template.budget or _DEFAULT_BUDGET, *(len(pool) for pool, _ in splits))
     tasks = [
@@ -300,7 +303,9 @@ def _template(estimator: Any, budget: Any, batch_size: Any, random_state: Seed) 
 
 def _checked_labels(learner: ActiveLearner, X: Rows, y: Any) -> np.ndarray:
     targets = as_labeled_data(learner.estimator, X, y, {}).y
-    return check_labels(targets, classify=is_classifier(learner), structured=takes_any_targets(learner.estimator))
+    return check_labels(
+        targets, classify=is_classifier(learner), structured=takes_any_targets(learner.estimator)
+    )
 
 
 def _check_outputs_vary(estimator: Any, y: np.ndarray) -> None:

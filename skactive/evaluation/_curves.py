@@ -1,8 +1,6 @@
 """Scoring a learner after each round, and the area under the resulting curve."""
 
-from collections.abc import Callable, Iterator
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,12 @@ from sklearn.metrics import get_scorer
 
 from skactive._checks import check_count
 from skactive._learner import ActiveLearner
-from skactive._learner.predictions import Predictions
-from skactive._learner.simulation import round_ends
-from skactive._training.trainer import State
+from skactive._learner.base import Predictions
+from skactive._learner.simulation import replay, round_ends
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._pipelines import split, transform
 from skactive.evaluation._estimate import get_scoring
-from skactive.evaluation._scoring import final_learner, scorer_for
-
-Scorer = Callable[[Any, Rows, Any], float]
+from skactive.evaluation._scoring import Scorer, final_learner, scorer_for
 
 
 class _Constant(Predictions):

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_option, require
 from skactive._data import as_rows, column_names
 from skactive._query.context import Context
-from skactive._query.running import needs_fit, resolve, utilities
+from skactive._query.scores import NoScoresError
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._pipelines import split, transform
 from skactive.evaluation._compare import Comparison, compare_strategies, mean_and_band
 from skactive.evaluation._scoring import final_learner
-from skactive.strategies._combinators import Delegating
 
 _MOST_POINTS = 5_000
 _LINE_STYLES = ("-", "-.", ":")  # for each time through matplotlib's ten colours

@@ -17,7 +17,7 @@ from skactive._data.rejected import rejected_inputs_named
 from skactive._learner import ActiveLearner
 from skactive._stats import Estimate, MeanLoss, check_probabilities, lure_weights
 from skactive._typing import FloatArray, IntArray, Rows, Seed
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.evaluation._scoring import (
     as_array,
     fitted_model,

@@ -12,10 +12,10 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
 from skactive._data import reordered
+from skactive._learner.base import BaseLearner
 from skactive._typing import BoolArray, Rows
 from skactive.adapters._base import aligned
-from skactive.adapters._model import arranged
-from skactive.adapters._pipelines import is_a
+from skactive.adapters._pipelines import arranged, is_a
 
 Scorer = Callable[..., float]
 

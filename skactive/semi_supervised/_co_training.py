@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skactive._checks import check_count, check_share
 from skactive._data import as_rows, column_names, n_rows, take
-from skactive._training.fitting import fresh_copy
 from skactive._typing import FloatArray, IntArray, Rows
+from skactive.adapters._fitting import fresh_copy
 from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier, encode_labels
 
 _MIN_PROBABILITY = 1e-12  # so that two certain views that disagree cancel out

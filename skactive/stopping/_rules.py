@@ -15,8 +15,7 @@ from skactive._data.rejected import rejected_inputs_named
 from skactive._learner.settings import check_rule
 from skactive._learner.simulation import NO_ROWS_LEFT, budget_spent
 from skactive._typing import FloatArray, Rows
-from skactive.adapters import Model
-from skactive.adapters._base import mean_over_outputs
+from skactive.adapters._model import Model
 from skactive.evaluation import estimate_score
 from skactive.evaluation._estimate import check_audit, get_scoring, score_name
 from skactive.evaluation._scoring import (
@@ -328,9 +327,8 @@ class LowUncertainty(Rule):
     def _check(self, model: Model) -> None:
         check_number(self.threshold, "threshold", optional=True)
         check_count(self.min_labels, "min_labels", minimum=0)
-        head = model.head
         if self.uncertainty is None:
-            if not (head.has_probabilities if model.is_classifier else head.has_spread):
+            if not (model.supports("probabilities") or model.supports("spread")):
                 raise ValueError(
                     f"LowUncertainty needs predict_proba or a predictive spread, but {model.name} "
                     "has neither. Pass an uncertainty function, or try StablePredictions()."
@@ -349,12 +347,12 @@ class LowUncertainty(Rule):
     def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
         if n_labels < self.min_labels:
             return None
-        remaining = (
-            CandidateSet(len(pool)).without(check_positions(labeled, "labeled", pool.X)).positions()
-        )
+        labeled = check_positions(labeled, "labeled", pool.X)
+        remaining = CandidateSet(len(pool)).without(labeled).positions()
         if not len(remaining):
             return NO_ROWS_LEFT
-        mean = pool.values(partial(self.uncertainty or _uncertainty, estimator), remaining).mean()
+        model = Model(estimator) if self.uncertainty is None else estimator
+        mean = pool.values(partial(self.uncertainty or _uncertainty, model), remaining).mean()
         if not np.isfinite(mean):
             raise ValueError(f"The pool's mean uncertainty is {mean}. Look at the model's output.")
         threshold = _DEFAULT_UNCERTAINTY if self.threshold is None else self.threshold
@@ -365,10 +363,9 @@ class LowUncertainty(Rule):
         )
 
 
-def _uncertainty(estimator: Any, X: Rows) -> FloatArray:
-    model = Model(estimator)
+def _uncertainty(model: Model, X: Rows) -> FloatArray:
     if not model.is_classifier:
-        return mean_over_outputs(model.spread(X))
+        return model.pooled(model.spread(X))
     confidence = model.probabilities(X).max(axis=-1)  # (n,) or (n, outputs)
     return 1 - confidence.reshape(len(confidence), -1).prod(axis=1)
 

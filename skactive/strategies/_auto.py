@@ -5,14 +5,10 @@ from typing import Any
 from skactive._checks import check_count
 from skactive._data import n_rows, take
 from skactive._query.context import Context
-from skactive._query.requirements import least_squares
-from skactive._query.running import select
-from skactive._query.strategy import Picks, Strategy
-from skactive.adapters import Model
-from skactive.adapters._pipelines import is_frozen
+from skactive._query.strategy import Picks, as_strategy
+from skactive.adapters._model import Model
 from skactive.strategies._combinators import Delegating, Shortlist, Subsample
 from skactive.strategies._design.smooth import KernelVarianceReduction, RobustDesign
-from skactive.strategies._random import Random
 from skactive.strategies._uncertainty import or_default_uncertainty
 
 _NARROWING = 7  # after l labels, the shortlist is the most uncertain 7 / l of the pool

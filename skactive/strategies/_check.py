@@ -1,7 +1,6 @@
 """check_strategy: the contract that every strategy keeps."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from copy import deepcopy
 from typing import Any
 
@@ -10,11 +9,14 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from skactive._data import Pool, as_rows, n_rows, take
-from skactive._query.arguments import make_context
-from skactive._query.running import check_compatible, describe, resolve, select
-from skactive._query.selection import NegativeUtilityError
+from skactive._query.arguments import make_context, with_outputs_counted
+from skactive._query.scores import NegativeUtilityError
+from skactive._query.strategy import compatible_strategy, describe
+from skactive._trainer import LabeledData, Trainer
 from skactive._typing import IntArray, Rows
-from skactive.adapters import Model
+from skactive.adapters._check import expect, must, toy_data
+from skactive.adapters._model import Model
+from skactive.strategies._auto import ColdStart
 
 _POOL_SIZE = 20
 
@@ -50,7 +52,11 @@ def check_strategy(strategy: Any, estimator: Any = None, X: Rows = None, y: Any 
     compatible_strategy(
         strategy, Model(estimator, is_fitted=False, is_multi_output=_is_multi_output(y))
     )
-    X, y = toy_data(is_classifier(estimator), _POOL_SIZE + 15) if X is None else (as_rows(X), np.asarray(y))
+    X, y = (
+        toy_data(is_classifier(estimator), _POOL_SIZE + 15)
+        if X is None
+        else (as_rows(X), np.asarray(y))
+    )
     if n_rows(X) < _POOL_SIZE + 10 or y.shape[:1] != (n_rows(X),):
         raise ValueError(f"check_strategy needs {_POOL_SIZE + 10} or more rows, each with a label.")
     case = _TestCase(strategy, estimator, X, y)
@@ -58,7 +64,7 @@ def check_strategy(strategy: Any, estimator: Any = None, X: Rows = None, y: Any 
     _check_counts(case)
     _check_repeatable(case)
     with case.rule("must change neither its parameters, the model nor the data"):
-        require(case.fingerprint() == before, "one of them differs after a query")
+        expect(case.fingerprint() == before, "one of them differs after a query")
 
 
 class _TestCase:
@@ -85,7 +91,9 @@ class _TestCase:
         return with_outputs_counted(context).select(strategy or self.strategy, n)
 
     def fingerprint(self) -> str | None:
-        settings = {name: repr(value) for name, value in getattr(self.strategy, "__dict__", {}).items()}
+        settings = {
+            name: repr(value) for name, value in getattr(self.strategy, "__dict__", {}).items()
+        }
         data, outputs = self.trainer.data, self.trainer.model().outputs(self.pool)
         return joblib.hash([settings, self.pool, data.X, data.y, outputs])
 
@@ -110,7 +118,7 @@ def _check_counts(case: _TestCase) -> None:
     with case.rule("must pick something within max_cost"), suppress(NegativeUtilityError):
         costs = 1.0 + np.arange(_POOL_SIZE) % 4
         spent = costs[case.picks(5, costs=costs, max_cost=6)].sum()
-        require(0 < spent <= 6, f"it spent {spent} of 6")
+        expect(0 < spent <= 6, f"it spent {spent} of 6")
 
 
 def _check_repeatable(case: _TestCase) -> None:
@@ -126,13 +134,11 @@ def _check_repeatable(case: _TestCase) -> None:
     for condition, arguments in variants.items():
         with case.rule(f"must give the same picks {condition}"):
             picks = case.picks(8, **arguments)
-            require(np.array_equal(picks, expected), f"got {expected}, then {picks}")
+            expect(np.array_equal(picks, expected), f"got {expected}, then {picks}")
 
 
 def _is_multi_output(y: Any) -> bool:
     return len(getattr(y, "shape", ())) == 2
-
-
 
 
 def _estimator_for(strategy: Any) -> Any:

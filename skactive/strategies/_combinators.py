@@ -5,10 +5,9 @@ from typing import Any
 
 from skactive._checks import check_count
 from skactive._query.context import Context
-from skactive._query.running import check_compatible, needs_fit, select, utilities
 from skactive._query.strategy import Picks, Strategy
 from skactive._typing import FloatArray, IntArray
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 
 
 class Delegating(Strategy):

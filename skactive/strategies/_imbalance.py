@@ -8,11 +8,9 @@ import numpy as np
 
 from skactive._checks import check_option
 from skactive._query.context import Context
-from skactive._query.running import check_compatible, select
 from skactive._query.strategy import Picks, Strategy
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters import Model
-from skactive.adapters._pipelines import is_frozen
+from skactive.adapters._model import Model
 from skactive.strategies._combinators import Delegating
 from skactive.strategies._uncertainty import margin, or_default_uncertainty
 

@@ -9,18 +9,10 @@ from skactive._checks import check_number
 from skactive._data import CandidateSet
 from skactive._numerics.greedy import random_keys
 from skactive._query.context import Context
-from skactive._query.running import (
-    check_compatible,
-    describe,
-    must_wait,
-    needs_fit,
-    resolve,
-    weights,
-)
-from skactive._query.selection import drawn_rows
-from skactive._query.strategy import Picks, Strategy
+from skactive._query.strategy import Picks, Strategy, as_strategy, compatible_strategy, describe
+from skactive._query.template import BatchStrategy
 from skactive._typing import FloatArray, IntArray
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.strategies._combinators import Switch
 
 

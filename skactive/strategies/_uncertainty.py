@@ -3,10 +3,9 @@
 from typing import Any
 
 from skactive._numerics.information import entropies
-from skactive._query.requirements import confidence, needs, spread
+from skactive._query.strategy import model_function
 from skactive._typing import FloatArray, Rows
-from skactive.adapters import Model
-from skactive.adapters._base import mean_over_outputs
+from skactive.adapters._model import Model, as_model
 
 
 def class_probabilities(estimator: Any, X: Rows) -> FloatArray:
@@ -76,5 +75,3 @@ def or_default_uncertainty(strategy: Any, model: Model) -> Any:
     if model.supports("spread"):
         return "predictive_std"
     return "d_optimal" if model.supports("fisher") else "committee"
-
-

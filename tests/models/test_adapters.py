@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.adapters._pipelines import is_supervised
 from tests.problems import blobs, line
 

@@ -124,7 +124,7 @@ def test_a_cold_start_does_not_run_the_net_past_a_step_that_needs_labels():
 def test_a_wrong_layer_is_an_error():
     with pytest.raises(ValueError, match="Unknown layer 'frist'. Did you mean 'first'"):  # noqa: RUF043
         ActiveLearner(classifier(), embedding_layer="frist").query(X)
-    with pytest.raises(ValueError, match="for skorch nets, but LogisticRegression"):
+    with pytest.raises(ValueError, match="skorch net.*but LogisticRegression has no 'first'"):
         ActiveLearner(LogisticRegression(), embedding_layer="first").query(X)
 
 
@@ -238,7 +238,7 @@ def test_auto_uses_dropout_where_there_is_some():
 def test_dropout_members_need_dropout():
     with pytest.raises(ValueError, match=r"uses none.*'laplace'"):
         fitted(classifier(), BALD("dropout")).query(X)
-    with pytest.raises(ValueError, match="needs a skorch net with dropout"):
+    with pytest.raises(ValueError, match="'dropout' needs a skorch net"):
         ActiveLearner(LogisticRegression(), BALD("dropout")).query(X)
 
 

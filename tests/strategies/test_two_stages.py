@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skactive import ActiveLearner
 from skactive._numerics.distances import Points
-from skactive._query.stages import gather
+from skactive._query.preselection import preselect
 from skactive.strategies import (
     BADGE,
     LCMD,
@@ -132,7 +132,7 @@ def test_facility_location_finds_medoids_outside_its_sample():
 @pytest.mark.parametrize("model", [Ridge(), Ridge(fit_intercept=False), LogisticRegression()])
 def test_the_first_stage_of_a_design_scores_first_gains(kind, model):
     asker = fitted(model, kind(), X[:30], y[:30] % 2)
-    scorer = kind()._problem(asker.make_context(X))._rough_gains()
+    scorer = kind()._problem(asker.make_context(X), 1).rough_gains()
     assert_allclose(scorer(X), asker.score_pool(X), rtol=1e-7)
 
 
@@ -145,7 +145,7 @@ def test_a_shortlist_holds_the_rows_that_can_be_afforded(strategy):
 
 
 def test_weights_add_up_to_the_rows_stood_for():
-    gathered = gather(learner("margin").make_context(X), lambda rows: rows[:, 0], 20, 50)
+    gathered = preselect(learner("margin").make_context(X), lambda rows: rows[:, 0], 20, 50)
     assert set(gathered.best) == set(np.argsort(X[:, 0])[-20:])
     assert gathered.cutoff == np.sort(X[:, 0])[-20]
     assert gathered.weights(gathered.positions, len(X)).sum() == pytest.approx(len(X))

@@ -15,7 +15,14 @@ from skactive._data import n_rows, take
 from skactive._data.columns import FeatureMap
 from skactive._numerics.matrices import dense
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._base import Prior, softmax_fisher_weights
+from skactive.adapters._base import FitPolicy, ModelAdapter
+from skactive.adapters._capabilities import (
+    FisherMixin,
+    LayersMixin,
+    Likelihood,
+    Prior,
+    softmax_fisher_weights,
+)
 from skactive.adapters._nets import layers
 from skactive.adapters._nets.adapted import NO_WEIGHTS, Adapted, subclass
 from skactive.adapters._nets.dropout import Masks

@@ -12,21 +12,20 @@ from skactive._numerics import information
 from skactive._numerics.greedy import Objective, sample
 from skactive._query.arguments import target_rows
 from skactive._query.context import Context
-from skactive._query.selection import maximize
 from skactive._query.strategy import Picks, Strategy
-from skactive._typing import FloatArray, Rows
-from skactive.adapters import Model
+from skactive._query.template import BatchStrategy
+from skactive._typing import FloatArray, IntArray, Rows
+from skactive.adapters._model import Model
 from skactive.strategies._committees.members import (
     Members,
     check_members,
     draw_members,
     for_votes,
-    reduced,
+    measured,
 )
 from skactive.strategies._committees.posterior import noise_variance
 from skactive.strategies._design.fisher import FisherRows
 from skactive.strategies._design.woodbury import PrimalDesign
-from skactive.strategies._sampled import BatchStrategy
 
 Measure = Callable[[FloatArray], FloatArray]
 

@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 
 from skactive._checks import check_count, check_option
-from skactive._data import as_rows, n_rows, take
+from skactive._data import n_rows, take
 from skactive._numerics.matrices import blocks
 from skactive._query.context import Context
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters import Model
-from skactive.adapters._base import mean_over_outputs
 from skactive.adapters._linear import linear_logits
-from skactive.adapters._pipelines import is_frozen
+from skactive.adapters._model import Model
+from skactive.adapters._pipelines import is_frozen, is_pipeline
 from skactive.strategies._committees.posterior import (
     WeightSamples,
     from_logits,

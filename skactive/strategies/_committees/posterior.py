@@ -13,7 +13,8 @@ from skactive._data import take
 from skactive._numerics.matrices import softmax_in_place, with_ones
 from skactive._query.context import Context
 from skactive._typing import FloatArray, Matrix, Rows
-from skactive.adapters import Model
+from skactive.adapters import Likelihood
+from skactive.adapters._model import Model
 from skactive.strategies._design.fisher import FisherTerms, contrasts, model_prior, prior_diagonal
 from skactive.strategies._design.woodbury import precision_root
 
@@ -158,7 +159,9 @@ def weight_posterior(context: Context) -> Posterior:
         remedy="Use members='bootstrap', or fewer features.",
     )
     Z, fisher_weights = context.model.fisher_terms(labeled_rows(context, "A posterior"))
-    weights = np.ones(len(fisher_weights)) if context.sample_weight is None else context.sample_weight
+    weights = (
+        np.ones(len(fisher_weights)) if context.sample_weight is None else context.sample_weight
+    )
     prior, _ = model_prior(context, None)
     rows = FisherTerms(Z, fisher_weights, weights).rows(full=True, intercept=prior.has_intercept)
     diagonal = prior_diagonal(prior, _INTERCEPT_PRECISION, Z)
@@ -224,7 +227,9 @@ def mcmc_members(context: Context, n_members: int, temperature: float = 1.0) -> 
     if model.is_classifier:
         excess = partial(softmax_excess, outputs)
     else:
-        excess = partial(tweedie_excess, outputs, context.y_labeled, model.likelihood.variance_power)
+        excess = partial(
+            tweedie_excess, outputs, context.y_labeled, model.likelihood.variance_power
+        )
     return WeightSamples(model, posterior.hamiltonian(excess, n_members, context.rng))
 
 

@@ -15,7 +15,8 @@ from skactive._data import n_rows, take
 from skactive._numerics.matrices import blocks, dense, gram, psd_root, stack, with_ones
 from skactive._query.context import Context
 from skactive._typing import FloatArray, IntArray, Matrix
-from skactive.adapters import Model, Prior
+from skactive.adapters import Prior
+from skactive.adapters._model import Model
 
 WEAK = 1e-6  # the precision of a prior that only keeps M invertible
 
@@ -48,8 +49,12 @@ def contrasts(n_classes: int) -> FloatArray:
 
 
 def fisher_traces(fisher_weights: FloatArray) -> FloatArray:
-    """One weight a row: `fisher_weights` itself, or `1 - sum p^2` if it holds softmax probabilities."""
-    return fisher_weights if fisher_weights.ndim == 1 else (fisher_weights * (1 - fisher_weights)).sum(axis=1)
+    """One weight a row: as it is, or `1 - sum p^2` for softmax probabilities."""
+    return (
+        fisher_weights
+        if fisher_weights.ndim == 1
+        else (fisher_weights * (1 - fisher_weights)).sum(axis=1)
+    )
 
 
 def fisher_factors(fisher_weights: FloatArray, *, full: bool) -> FloatArray:
@@ -129,7 +134,7 @@ def inverse_root(A: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class FisherTerms:
-    """Rows' Fisher features and fisher_weights, with a weight for each row."""
+    """Rows' Fisher features, Fisher weights and sample weights."""
 
     Z: Matrix
     fisher_weights: FloatArray

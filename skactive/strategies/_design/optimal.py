@@ -8,12 +8,11 @@ from skactive._checks import check_number
 from skactive._numerics.matrices import serial_lapack
 from skactive._query.arguments import target_rows
 from skactive._query.context import Context
-from skactive._query.selection import maximize
-from skactive._query.stages import check_exact, is_exact
-from skactive._query.strategy import Picks, Strategy
+from skactive._query.preselection import check_exact, is_exact
+from skactive._query.strategy import Picks, Strategy, compatible_strategy
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters import Model
-from skactive.strategies._design.problem import Criterion, FisherProblem
+from skactive.adapters._model import Model
+from skactive.strategies._design.problem import Criterion, DesignPlan, FisherProblem
 
 
 class _FisherDesign(Strategy):

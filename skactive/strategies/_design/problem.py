@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -14,9 +14,9 @@ from skactive._data import CandidateSet, Pool
 from skactive._numerics.greedy import Objective, sample, top
 from skactive._numerics.matrices import drop_empty_columns, inner, row_cells
 from skactive._query.context import Context
-from skactive._query.stages import gather, leading
+from skactive._query.preselection import best_by_gain_or_cost, preselect
 from skactive._typing import FloatArray, IntArray, Kernel, Matrix, Rows
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.strategies._design.fisher import (
     FisherRows,
     FisherTerms,

@@ -9,19 +9,12 @@ from skactive._checks import check_count, check_memory, check_number
 from skactive._data import n_rows, take
 from skactive._numerics.distances import Points
 from skactive._numerics.greedy import Objective, sample
-from skactive._numerics.matrices import (
-    blocks,
-    dense,
-    drop_empty_columns,
-    row_cells,
-    stack,
-    with_ones,
-)
+from skactive._numerics.matrices import dense, drop_empty_columns, row_cells, stack, with_ones
 from skactive._query.context import Context
-from skactive._query.running import check_compatible, needs_fit, weights
 from skactive._query.strategy import Picks
+from skactive._query.template import GreedyStrategy
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.strategies._design.fisher import FisherRows, model_prior
 from skactive.strategies._design.kernels import (
     KernelRows,
@@ -34,7 +27,6 @@ from skactive.strategies._design.kernels import (
     with_variance,
 )
 from skactive.strategies._design.woodbury import DualDesign
-from skactive.strategies._submodular import GreedyStrategy
 
 _ROUND = 300  # picks from one sample of candidates
 _KERNEL_TREES = 50  # enough to tell which rows are alike

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skactive._checks import check_memory, check_number
+from skactive._data.columns import FeatureMap
 from skactive._numerics.distances import (
     Points,
     Reference,
@@ -19,15 +20,13 @@ from skactive._numerics.distances import (
 from skactive._numerics.greedy import Objective
 from skactive._numerics.matrices import blocks, squared_norms, stack, widened
 from skactive._query.context import Context
-from skactive._query.running import check_compatible, needs_fit, weights
-from skactive._query.selection import maximize
-from skactive._query.stages import check_exact, distance_scorer, gather, is_exact
+from skactive._query.preselection import check_exact, distance_scorer, is_exact, preselect
 from skactive._query.strategy import Picks
+from skactive._query.template import GreedyStrategy, row_limit
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters import FeatureMap, Model
+from skactive.adapters._model import Model
 from skactive.strategies._design.fisher import FisherRows
 from skactive.strategies._design.woodbury import DualDesign
-from skactive.strategies._submodular import GreedyStrategy
 from skactive.strategies._uncertainty import or_default_uncertainty
 
 _BANDWIDTH_SHARE = 0.5  # of the median distance
@@ -145,7 +144,7 @@ class FacilityLocation(GreedyStrategy):
             w = weighted if weighted.any() else w  # with no uncertainty left, just cover
         return context.features(positions), w
 
-    def _objective(
+    def make_objective(
         self, context: Context, candidates: IntArray, covered: _Covered | None = None
     ) -> Objective:
         Z, w = covered or self._covered(context)

@@ -11,11 +11,9 @@ from skactive._checks import check_count, check_number, check_option
 from skactive._numerics.distances import Points, Reference, as_points
 from skactive._numerics.matrices import blocks
 from skactive._query.context import Context
-from skactive._query.running import check_compatible, needs_fit, weights
-from skactive._query.selection import best_rows
 from skactive._query.strategy import Picks, Strategy
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.strategies._diversity.coverage import gaussian, squared_bandwidth
 from skactive.strategies._uncertainty import or_default_uncertainty
 

@@ -6,16 +6,22 @@ from functools import partial
 
 import numpy as np
 
+from skactive._data.columns import FeatureMap
 from skactive._numerics.distances import Points, as_points
 from skactive._numerics.greedy import Batch, Objective, random_keys
 from skactive._numerics.matrices import squared_norms
 from skactive._query.context import Context
-from skactive._query.selection import basket, maximize
-from skactive._query.stages import Preselection, check_exact, distance_scorer, gather, shortlist_size
+from skactive._query.preselection import (
+    Preselection,
+    check_exact,
+    distance_scorer,
+    preselect,
+    shortlist_size,
+)
 from skactive._query.strategy import Picks, Strategy
+from skactive._query.template import GreedyStrategy
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters import FeatureMap, Model
-from skactive.strategies._submodular import GreedyStrategy
+from skactive.adapters._model import Model
 
 _PASSES = 4
 _FLOOR_SAMPLE = 2_000
@@ -46,7 +52,9 @@ class _Traversal(GreedyStrategy):
             objective = partial(self._shortlisted, context, preselection)
             picks, gains = context.maximize(objective, preselection.positions, n, self.optimizer)
             # No row off the shortlist can beat a pick that is farther away than the cutoff.
-            n_sure = np.cumprod(gains**2 >= preselection.cutoff).sum() if context.chosen_rows() else 0
+            n_sure = (
+                np.cumprod(gains**2 >= preselection.cutoff).sum() if context.chosen_rows() else 0
+            )
             kept = slice(max(n_sure, math.ceil(n / passes_left)))
             rounds.append((picks[kept], gains[kept]))
             context, n = context.after(picks[kept]), n - len(picks[kept])
@@ -124,7 +132,9 @@ class LCMD(_Traversal):
         weights = np.zeros(len(held))
         weights[np.searchsorted(held, standing)] = preselection.weights(standing, len(context.pool))
         points, chosen = as_points(context.features(held), context.chosen_features())
-        return LargestCluster(points, np.searchsorted(held, preselection.positions), chosen, weights)
+        return LargestCluster(
+            points, np.searchsorted(held, preselection.positions), chosen, weights
+        )
 
 
 class BADGE(Strategy):

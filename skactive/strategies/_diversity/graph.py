@@ -10,14 +10,12 @@ from sklearn import config_context, get_config
 
 from skactive._checks import check_count, check_memory, check_number, check_option
 from skactive._numerics.greedy import Objective
-from skactive._numerics.matrices import blocks, drop_empty_columns, stack
+from skactive._numerics.matrices import drop_empty_columns, stack
 from skactive._query.context import Context
-from skactive._query.selection import maximize
-from skactive._query.stages import check_exact
-from skactive._query.strategy import Picks
+from skactive._query.preselection import check_exact
+from skactive._query.template import GreedyStrategy, row_limit
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix
-from skactive.adapters import Model
-from skactive.strategies._submodular import GreedyStrategy
+from skactive.adapters._model import Model
 
 _EXACT_NODES = 2_000
 _DISTANCES_MIB = 16  # held at once for sparse rows, where scikit-learn's default is 1,024

@@ -8,12 +8,13 @@ import numpy as np
 from skactive._checks import check_count, check_memory
 from skactive._data import CandidateSet
 from skactive._data.candidates import distinct
+from skactive._data.columns import FeatureMap
 from skactive._numerics.distances import Points, as_points
 from skactive._query.context import Context
-from skactive._query.selection import drawn_rows
-from skactive._query.strategy import Picks, Strategy
+from skactive._query.strategy import Picks
+from skactive._query.template import BatchStrategy
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters import FeatureMap, Model
+from skactive.adapters._model import Model
 
 
 @dataclass(frozen=True)

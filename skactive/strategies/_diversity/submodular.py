@@ -3,21 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from skactive._checks import check_count, check_option
-from skactive._numerics.greedy import OPTIMIZERS, Objective
+from skactive._numerics.greedy import Objective
 from skactive._query.context import Context
-from skactive._query.selection import maximize
-from skactive._query.strategy import Picks, Strategy
-from skactive._typing import FloatArray, IntArray
-from skactive.adapters import Model
-
-
-
-
-
-
+from skactive._query.template import GreedyStrategy
+from skactive._typing import IntArray
+from skactive.adapters._model import Model
 
 
 class SubmodularGreedy(GreedyStrategy):

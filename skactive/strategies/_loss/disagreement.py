@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from skactive._checks import check_count, check_number
-from skactive._data import concat, take
+from skactive._data import take
 from skactive._query.context import Context
+from skactive._query.template import BatchStrategy
+from skactive._trainer import Trainer
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters import Model
-from skactive.strategies._sampled import BatchStrategy
+from skactive.adapters._model import Model
 
 #: Judges a refitted model, given the added row and its label.
 Judge = Callable[[Model, Rows, Any], float]
@@ -98,7 +99,9 @@ def judge_refits(
     return np.array(list(context.pool.run(task, rows, len(positions), description="refits")))
 
 
-def _judge_row(judge: Judge, enough: float, model: Model, trainer: Trainer, row: Rows) -> FloatArray:
+def _judge_row(
+    judge: Judge, enough: float, model: Model, trainer: Trainer, row: Rows
+) -> FloatArray:
     values = np.zeros(len(model.classes))
     for index in np.argsort(-model.probabilities(row)[0], kind="stable"):
         label = model.classes[index]

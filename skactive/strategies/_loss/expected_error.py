@@ -11,8 +11,9 @@ from skactive._data import n_rows, take
 from skactive._numerics.information import entropies
 from skactive._numerics.matrices import blocks, dense
 from skactive._query.context import Context
+from skactive._query.template import BatchStrategy
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters import Model
+from skactive.adapters._model import Model
 from skactive.strategies._committees.members import Members, check_members, draw_members
 from skactive.strategies._committees.posterior import (
     Posterior,
@@ -27,7 +28,6 @@ from skactive.strategies._committees.posterior import (
 )
 from skactive.strategies._design.woodbury import inverse_factor
 from skactive.strategies._loss.disagreement import judge_refits
-from skactive.strategies._sampled import BatchStrategy
 
 #: Maps probabilities, with the classes on axis 0, to the loss that the model expects of itself.
 Risk = Callable[[FloatArray], FloatArray]

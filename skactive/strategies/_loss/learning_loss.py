@@ -9,13 +9,12 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from skactive._checks import check_count
+from skactive._data.columns import FeatureMap
 from skactive._query.context import Context
-from skactive._query.running import utilities
-from skactive._query.selection import best_rows
-from skactive._query.strategy import Picks, Strategy
+from skactive._query.template import BatchStrategy
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters import FeatureMap, Model
-from skactive.strategies._committees.members import fit_members, strata
+from skactive.adapters._model import Model
+from skactive.strategies._committees.members import fit_others, fit_resamples, strata
 from skactive.strategies._committees.posterior import labeled_rows
 
 _N_FOLDS = 5
