@@ -13,7 +13,7 @@ from skactive._typing import BoolArray, IntArray
 class CandidateSet:
     """Positions below `size`: the `listed` ones, or all but them. `listed` is sorted."""
 
-    #: The rows on offer above which they are scanned or sampled, and not listed.
+    #: Above this many candidates, they are scanned or sampled, and not listed.
     LARGE: ClassVar[int] = 2**18
 
     size: int
@@ -25,18 +25,18 @@ class CandidateSet:
 
     @property
     def is_large(self) -> bool:
-        """Whether the offer is most of a long pool."""
+        """Whether these are most of the rows of a large pool."""
         return len(self) > max(self.LARGE, self.size // 2)
 
     def contains(self, positions: IntArray) -> BoolArray:
-        """Whether each of `positions` is on offer."""
+        """Whether each of `positions` is in the set."""
         if not len(self.listed):
             return np.full(len(positions), self.is_complement)
         nearest = self.listed.take(np.searchsorted(self.listed, positions), mode="clip")
         return (nearest == positions) != self.is_complement
 
     def mask(self, start: int = 0, stop: int | None = None) -> BoolArray:
-        """Whether each position from `start` to `stop` is on offer."""
+        """Whether each position from `start` to `stop` is in the set."""
         stop = self.size if stop is None else stop
         first, last = np.searchsorted(self.listed, [start, stop])
         mask = np.full(stop - start, self.is_complement)
@@ -51,7 +51,7 @@ class CandidateSet:
         if at_most is None or not self.is_large or 4 * at_most > len(self):
             return sample(self.positions(), at_most, seed)
         n_draws = 2 * at_most
-        while True:  # draw with replacement, and keep the first that are new and on offer
+        while True:  # draw with replacement, and keep the first that are new and in the set
             draws = (random_keys(seed, np.arange(n_draws)) * self.size).astype(np.intp)
             found, when = np.unique(draws[self.contains(draws)], return_index=True)
             if len(found) >= at_most:

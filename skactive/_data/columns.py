@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skactive._data.rows import as_frame, n_rows
-from skactive._numerics.matrices import is_finite
+from skactive._data.lazy import LazyRows
+from skactive._data.pool import in_chunks
+from skactive._data.rows import as_cells, as_frame, concat, n_rows
+from skactive._numerics.matrices import is_finite, stack
 from skactive._typing import FloatArray, Matrix, Rows
 
 _MAX_CATEGORIES = 50  # of one column; rarer values get no indicator
@@ -48,9 +50,10 @@ def make_encoder(sample: Rows) -> Callable[[Rows], Matrix] | None:
         return _as_numbers if is_table else None
     if not isinstance(sample, list | tuple):
         return None
-    rows = [np.asarray(row, dtype=object) for row in sample]
+    rows = list(map(as_cells, sample))
     is_regular = len({row.shape for row in rows}) == 1
-    return _as_numbers if is_regular and all(_are_numbers(row.flat) for row in rows) else None
+    are_numbers = (row.dtype.kind in "biuf" or _are_numbers(row.flat) for row in rows)
+    return _as_numbers if is_regular and all(are_numbers) else None
 
 
 def is_missing(value: Any) -> bool:
@@ -150,7 +153,11 @@ class FeatureMap:
     @classmethod
     def fit(cls, embed: Callable[[Rows], Rows], sample: Rows) -> "FeatureMap | None":
         """The map for rows like `sample`, or None if the model does not see numbers."""
-        seen = embed(sample)
+        seen = (
+            concat(list(map(embed, in_chunks(sample))))
+            if isinstance(sample, LazyRows)
+            else embed(sample)
+        )
         encode = make_encoder(seen)
         if encode is None:
             return None
@@ -168,6 +175,8 @@ class FeatureMap:
         return values[encode.sources()] if len(values) == len(encode.columns) else None
 
     def __call__(self, X: Rows) -> Matrix:
+        if isinstance(X, LazyRows):
+            return stack(list(map(self, in_chunks(X))))
         Z = self.encode(self.embed(X))
         if is_finite(Z):
             return Z

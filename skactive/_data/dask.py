@@ -13,7 +13,6 @@ from skactive._checks import require
 from skactive._data.rows import (
     align,
     as_rows,
-    check_row_count,
     concat,
     is_dask,
     n_rows,
@@ -51,6 +50,10 @@ class DaskRows:
 
     def __len__(self) -> int:
         return int(self._starts[-1])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -145,17 +148,6 @@ def mapped(arrange: Callable[[Rows], Rows], X: Rows) -> Rows:
         return arrange(X)
     first = X[:1]
     return X if arrange(first) is first else X.transformed(arrange)
-
-
-def by_blocks(function: Callable[[Rows], Any], X: Rows) -> Any:
-    """A row-wise function of X. On DaskRows it runs where they are."""
-    if not isinstance(X, DaskRows):
-        return function(X)
-    parts = X.map(function, None)
-    is_several = isinstance(parts[0], tuple | list)  # a mean and a spread, or one for each output
-    joined = list(map(np.concatenate, zip(*parts, strict=True) if is_several else [parts]))
-    check_row_count(joined[0], len(X), "The model")
-    return type(parts[0])(joined) if is_several else joined[0]
 
 
 def _survey(block: Rows) -> tuple[int, Any]:

@@ -17,13 +17,15 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 from skactive._data.dask import DaskRows
-from skactive._data.rows import check_row_count, n_rows, take
+from skactive._data.lazy import LazyRows, row_size
+from skactive._data.rows import check_row_count, loaded, n_rows, subset, take
 from skactive._progress import progress
 from skactive._typing import IntArray, Rows
 
-_CHUNK_ROWS = 8192
+_CHUNK_ROWS, _LAZY_CHUNK_ROWS = 8192, 256
 _CHUNK_CELLS = 2**22
 _MERGED_AT_ONCE = 32
+_STEP_ROWS, _LOADED_CELLS = 10_000, 2**26
 
 _SECONDS_WORTH_PROCESSES, _SECONDS_WORTH_THREADS = 2.0, 0.2
 _TASKS_IN_A_WAVE = 32  # for each worker
@@ -36,7 +38,8 @@ class Pool:
     Attributes
     ----------
     X : container of rows
-        The pool as the user gave it. A Dask collection is wrapped: use :meth:`take` to get rows.
+        The pool as the user gave it. A Dask collection or a torch Dataset is wrapped: use
+        :meth:`take` to get rows.
     chunk_size, n_jobs, verbose
         As set on :class:`~skactive.ActiveLearner`.
     threads : bool
@@ -65,7 +68,8 @@ class Pool:
         if not isinstance(self.X, DaskRows):
             spans = self._spans(len(self) if positions is None else len(positions))
             parts = spans if positions is None else (positions[span] for span in spans)
-            return self.run(function, (take(self.X, part) for part in parts), len(spans), "chunks")
+            chunks = (subset(self.X, part) for part in parts)  # lazy rows load on the workers
+            return self.run(partial(_on_loaded, function), chunks, len(spans), "chunks")
         if positions is not None and (np.diff(positions) < 0).any():
             return replace(self, X=self.take(positions)).map(function)
         job = partial(_map_block, function, self.chunk_size)
@@ -95,7 +99,7 @@ class Pool:
         if isinstance(self.X, DaskRows):
             return self.X.reduce(partial(_reduce_block, function, merge, self.chunk_size), merge)
         spans, summaries = self._spans(len(self)), []
-        tasks = ((take(self.X, span), start + span.start) for span in spans)
+        tasks = ((subset(self.X, span), start + span.start) for span in spans)
         for summary in self.run(partial(_unpacked, function), tasks, len(spans), "chunks"):
             summaries.append(summary)
             if len(summaries) == _MERGED_AT_ONCE:
@@ -120,7 +124,8 @@ class Pool:
     def _spans(self, n: int) -> list[slice]:
         # Threads lose less time in handing over the GIL when each call is longer.
         most = _CHUNK_ROWS * (2 if self.threads and self.n_jobs not in (None, 1) else 1)
-        size = self.chunk_size or max(1, min(most, _CHUNK_CELLS // _row_cells(self.X)))
+        most = _LAZY_CHUNK_ROWS if isinstance(self.X, LazyRows) else most
+        size = self.chunk_size or max(1, min(most, _CHUNK_CELLS // cells_of_a_row(self.X)))
         return [slice(start, start + size) for start in range(0, n, size)]
 
 
@@ -144,13 +149,44 @@ def _reduce_block(
     return Pool(X, chunk_size, n_jobs=1).reduce(function, merge, start)
 
 
-def _unpacked(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    return function(*arguments)
+def _on_loaded(function: Callable[[Rows], Any], X: Rows) -> Any:
+    return function(loaded(X))
 
 
-def _row_cells(X: Rows) -> int:
+def _unpacked(function: Callable[[Rows, int], Any], task: tuple[Rows, int]) -> Any:
+    return function(loaded(task[0]), task[1])
+
+
+def row_wise(function: Callable[[Rows], Any], X: Rows) -> Any:
+    """A row-wise function of X. Rows that are not in memory go through it a part at a time."""
+    if isinstance(X, DaskRows):
+        parts = X.map(function, None)
+    elif isinstance(X, LazyRows) and len(X):
+        parts = list(map(function, in_chunks(X)))
+    else:
+        return function(X)
+    is_several = isinstance(parts[0], tuple | list)  # a mean and a spread, or one for each output
+    joined = list(map(np.concatenate, zip(*parts, strict=True) if is_several else [parts]))
+    check_row_count(joined[0], len(X), "The model")
+    return type(parts[0])(joined) if is_several else joined[0]
+
+
+def rows_to_fit_steps(X: Rows) -> int:
+    """The size of the sample on which unsupervised steps are fitted when there are no labels."""
+    fitting = _LOADED_CELLS // cells_of_a_row(X) if isinstance(X, LazyRows) else _STEP_ROWS
+    return min(max(fitting, 100), _STEP_ROWS)
+
+
+def in_chunks(X: Rows) -> Iterator[Rows]:
+    """Consecutive chunks of X, each loaded in its turn."""
+    return Pool(X, n_jobs=1).map(loaded)
+
+
+def cells_of_a_row(X: Rows) -> int:
+    if isinstance(X, LazyRows):
+        return max(1, row_size(X[0])) if len(X) else 1
     if isinstance(X, Mapping):
-        return sum(map(_row_cells, X.values()))
+        return sum(map(cells_of_a_row, X.values()))
     if sparse.issparse(X):
         return 1 + X.nnz // max(1, X.shape[0])
     return max(1, math.prod(getattr(X, "shape", ())[1:]))

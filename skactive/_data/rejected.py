@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from skactive._data.dask import DaskRows
-from skactive._data.rows import as_rows, n_rows, take
+from skactive._data.rows import as_rows, n_rows, subset, take
 from skactive._typing import IntArray, Rows
 
 #: The most rows that are searched for and named.
@@ -168,14 +168,14 @@ def with_stand_ins(X: Rows, positions: IntArray, stand_ins: IntArray) -> Rows:
         return X.replaced(positions, X[stand_ins])
     sources = np.arange(n_rows(X))
     sources[positions] = np.resize(stand_ins, len(positions))
-    return _Lookup(X, sources) if isinstance(X, np.memmap) else take(X, sources)
+    return _Lookup(X, sources) if isinstance(X, np.memmap) else subset(X, sources)
 
 
 class _Lookup:
     """Rows of an array that is too large to copy."""
 
     def __init__(self, X: np.ndarray, sources: IntArray) -> None:
-        self._X, self._sources, self.shape = X, sources, X.shape
+        self._X, self._sources, self.shape, self.ndim = X, sources, X.shape, X.ndim
 
     def __len__(self) -> int:
         return len(self._sources)

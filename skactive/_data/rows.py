@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skactive._checks import check_memory
+from skactive._data.lazy import LazyRows
 from skactive._typing import IntArray, Rows
 
 _MOST_INPUTS = 4
@@ -34,10 +35,20 @@ def as_rows(X: Rows, name: str = "X") -> Rows:
     is_scalar = isinstance(X, str | bytes) or getattr(X, "ndim", None) == 0
     if is_scalar or not (hasattr(X, "__len__") and hasattr(X, "__getitem__")):
         raise TypeError(
-            f"{name} must hold rows (an array, a sparse matrix, a data frame or a list), got "
-            f"{type(X).__name__}. Put a single row in a list, and collect anything lazy first."
+            f"{name} must hold rows (an array, a sparse matrix, a data frame, a list, or anything "
+            f"with a length and X[i]), got {type(X).__name__}. Put a single row in a list, collect "
+            "a generator or a lazy frame first, and of a DataLoader pass its dataset."
         )
-    return X
+    return LazyRows.of(X) if is_read_by_row(X) else X
+
+
+def is_read_by_row(X: Any) -> bool:
+    """Whether X has a length and row access, and is no container that can be sliced."""
+    if isinstance(X, np.ndarray | list | tuple | range | str | bytes | Mapping | LazyRows):
+        return False
+    if hasattr(X, "shape") and (hasattr(X, "__array__") or hasattr(X, "ndim")):
+        return False
+    return hasattr(X, "__len__") and hasattr(X, "__getitem__") and as_frame(X) is None
 
 
 def may_be_several_inputs(X: Rows, min_ndim: int = 1) -> bool:
@@ -104,15 +115,29 @@ def take(X: Rows, positions: IntArray | slice) -> Rows:
         return X.iloc[positions]
     if (frame := as_frame(X)) is not None:
         return frame[positions].to_native()
+    if isinstance(X, LazyRows):
+        return X.subset(positions).load()
     if hasattr(X, "shape"):
-        return X[positions]
+        if isinstance(positions, slice) or type(X).__module__.partition(".")[0] != "h5py":
+            return X[positions]
+        distinct, order = np.unique(positions, return_inverse=True)  # HDF5 reads only in order
+        return X[distinct][order]
     indices = range(len(X))[positions] if isinstance(positions, slice) else positions.tolist()
     return [X[index] for index in indices]
 
 
+def subset(X: Rows, positions: IntArray | slice) -> Rows:
+    """:func:`take`, except that rows which are not loaded stay so."""
+    return X.subset(positions) if isinstance(X, LazyRows) else take(X, positions)
+
+
+def loaded(X: Rows) -> Rows:
+    return X.load() if isinstance(X, LazyRows) else X
+
+
 def as_frame(X: Rows) -> Any:
     """X as a narwhals frame or series, or None if it is neither."""
-    if isinstance(X, np.ndarray | Sequence | Mapping) or sparse.issparse(X):
+    if isinstance(X, np.ndarray | Sequence | Mapping | LazyRows) or sparse.issparse(X):
         return None
     import narwhals as nw  # slow to import, and only frames need it
 
@@ -153,7 +178,11 @@ def reordered(X: Rows, names: Iterable[Any] | None) -> Rows:
 def concat(parts: Sequence[Rows]) -> Rows:
     """A new container with the rows of all `parts`, of the same kind as the first."""
     first = parts[0]
-    parts = [first, *(align(part, first) for part in parts[1:])]
+    if isinstance(first, LazyRows):
+        return LazyRows.of(
+            *(part if isinstance(part, LazyRows) else _by_row(part) for part in parts)
+        )
+    parts = [first, *(align(loaded(part), first) for part in parts[1:])]
     if isinstance(first, Mapping):
         return {key: concat([part[key] for part in parts]) for key in first}
     if any(map(sparse.issparse, parts)):
@@ -197,11 +226,25 @@ def _row_shape(X: Rows) -> tuple[int, ...] | str | None:
         return f"dict of {list(X)}"
     if hasattr(X, "shape"):
         return tuple(X.shape[1:])
-    rows = [np.asarray(row, dtype=object) for row in take(X, slice(100)) if _is_plain(row)]
+    if isinstance(X, LazyRows):
+        return None
+    rows = [as_cells(row) for row in take(X, slice(100)) if _is_plain(row)]
     shapes = {row.shape for row in rows}
     if len(shapes) != 1 or all(map(_may_be_tokens, rows)):
         return None
     return shapes.pop()
+
+
+def as_cells(row: Any) -> np.ndarray:
+    """One row of a list as an array, whose cells keep their types."""
+    return row if isinstance(row, np.ndarray) else np.asarray(row, dtype=object)
+
+
+def _by_row(X: Rows) -> Rows:
+    """A copy of X in which `X[i]` is a row."""
+    if isinstance(X := concat([X]), Mapping):
+        return [dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)]
+    return X if as_frame(X) is None else as_frame(X).to_numpy()
 
 
 def _may_be_tokens(row: np.ndarray) -> bool:

@@ -15,8 +15,8 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
 from skactive._data import DaskRows, as_rows, check_same_order, reordered
-from skactive._data.dask import by_blocks
 from skactive._data.labels import check_classes
+from skactive._data.pool import row_wise
 from skactive._data.rejected import rejected_inputs_named
 from skactive._data.rows import is_dask
 from skactive._learner.diagnosis import trained
@@ -128,7 +128,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
     def _apply(self, method: Callable[[Rows], Any], X: Rows) -> Any:
         X = self._arranged(DaskRows(X) if is_dask(X) else X)
         with rejected_inputs_named(method, X):
-            return by_blocks(method, X)
+            return row_wise(method, X)
 
     def _arranged(self, X: Rows) -> Rows:
         return arranged(self.estimator_, X, getattr(self, "X_", None))

@@ -17,8 +17,12 @@ from skactive._data import (
     check_same_order,
     concat,
     n_rows,
+    take,
 )
+from skactive._data.lazy import LazyRows
+from skactive._data.pool import rows_to_fit_steps
 from skactive._data.rejected import enough_to_fit, rejected_inputs_named
+from skactive._data.rows import loaded
 from skactive._learner.learner import ActiveLearner
 from skactive._locks import locked
 from skactive._typing import FloatArray, Rows
@@ -32,8 +36,6 @@ from skactive.adapters._pipelines import (
     transformers,
 )
 
-_DASK_SAMPLE = 10_000
-
 
 class ActivePipeline(Pipeline):
     """A Pipeline that ends in an :class:`ActiveLearner`, and forwards `query` and `teach` to it.
@@ -42,8 +44,8 @@ class ActivePipeline(Pipeline):
     costly transforms. Otherwise prefer `ActiveLearner(Pipeline(...))`, whose steps keep learning.
 
     `fit` fits every step. Without it, the first `query` fits the steps on its pool, or the first
-    `teach` on its rows; steps that are already fitted stay as they are. Of a Dask pool they see a
-    sample of 10,000 rows.
+    `teach` on its rows; steps that are already fitted stay as they are. Of a Dask pool or a
+    Dataset they see a sample of up to 10,000 rows.
 
     .. warning::
         In a `budget` simulation, a supervised step before the learner sees every label.
@@ -123,7 +125,7 @@ class ActivePipeline(Pipeline):
                     )
                 before = transformers(Pipeline(steps[: index + 1]))
                 with rejected_inputs_named(partial(_trial_fit, before, step), X):
-                    rows = safe_for(step, transform(before, _to_fit_on(X)))
+                    rows = safe_for(step, transform(before, _to_fit_on(X, y is not None)))
                     steps[index] = name, clone(step).fit(rows, y)
         X = arranged(Pipeline(steps), X)
         through = partial(transform, transformers(Pipeline(steps)))
@@ -138,10 +140,10 @@ def _trial_fit(before: list[Any], step: Any, X: Rows) -> None:
     clone(step).fit(transform(before, enough_to_fit(X)), None)
 
 
-def _to_fit_on(X: Rows) -> Rows:
-    if isinstance(X, DaskRows):
-        return X[CandidateSet(len(X)).sample(_DASK_SAMPLE, seed=0)]
-    return X
+def _to_fit_on(X: Rows, is_labeled: bool) -> Rows:
+    if is_labeled or not isinstance(X, DaskRows | LazyRows):
+        return loaded(X)
+    return take(X, CandidateSet(len(X)).sample(rows_to_fit_steps(X), seed=0))
 
 
 def _is_fitted(step: Any) -> bool:

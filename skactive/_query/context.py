@@ -12,6 +12,8 @@ from sklearn.exceptions import NotFittedError
 from skactive._checks import check_count
 from skactive._data import CandidateSet, Pool, check_positions, concat
 from skactive._data.columns import FeatureMap
+from skactive._data.pool import rows_to_fit_steps
+from skactive._data.rows import loaded, subset
 from skactive._numerics.greedy import Batch, Greedy, Objective, top, within_cost
 from skactive._progress import progress
 from skactive._query.features import FeatureSpace
@@ -31,9 +33,6 @@ from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
 from skactive.adapters._model import Model
 
 T = TypeVar("T")
-
-_STEP_SAMPLE = 10_000  # rows on which a cold start fits a pipeline's unsupervised steps
-_FILL_SAMPLE = 1_000  # rows that give the means for missing values
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -126,8 +125,8 @@ class Context:
         if len(self.y_labeled):
             labeled = [self.X_labeled]
         else:
-            labeled = [self.pool.take(self.labeled)] if len(self.labeled) else []
-        return labeled + ([self.pool.take(self.pending)] if len(self.pending) else [])
+            labeled = [subset(self.pool.X, self.labeled)] if len(self.labeled) else []
+        return labeled + ([subset(self.pool.X, self.pending)] if len(self.pending) else [])
 
     def restrict(self, positions: IntArray) -> "Context":
         """The same query, with only these of the candidates."""
@@ -312,17 +311,14 @@ class Context:
 
     @property
     def _features(self) -> FeatureSpace:
-        sample = partial(self.sample, _FILL_SAMPLE)
-        return self.cached(
-            "features", partial(FeatureSpace, self.model, self.pool, self._rows_for_steps, sample)
-        )
+        space = partial(FeatureSpace, self.model, self.pool, self._rows_for_steps, self.sample)
+        return self.cached("features", space)
 
     def _rows_for_steps(self) -> Rows:
-        rows = [
-            self.pool.take(np.union1d(self.sample(_STEP_SAMPLE), self.candidates(_STEP_SAMPLE)))
-        ]
+        size = rows_to_fit_steps(self.pool.X)
+        rows = [self.pool.take(np.union1d(self.sample(size), self.candidates(size)))]
         if len(self.y_labeled) > len(self.labeled):  # some of them lie outside the pool
-            rows.insert(0, self.X_labeled)
+            rows.insert(0, loaded(self.X_labeled))
         return concat(rows)
 
 

@@ -8,16 +8,20 @@ import numpy as np
 from skactive._checks import check_memory
 from skactive._data import Pool, take
 from skactive._data.columns import FeatureMap
+from skactive._data.pool import cells_of_a_row
+from skactive._data.rows import subset
 from skactive._numerics.matrices import row_cells, stack
 from skactive._typing import IntArray, Matrix, Rows
 from skactive.adapters._model import Model
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1_000, 2**24
 
 
 class FeatureSpace:
     """The model's features of any rows, worked out once for a query.
 
-    In a cold start, a pipeline's unsupervised steps are fitted on `rows_for_steps()`. The rows at
-    `sample` decide which columns are categories, and what takes the place of a missing value.
+    In a cold start, a pipeline's unsupervised steps are fitted on `rows_for_steps()`. The rows of
+    a `sample` decide which columns are categories, and what takes the place of a missing value.
     """
 
     def __init__(
@@ -25,7 +29,7 @@ class FeatureSpace:
         model: Model,
         pool: Pool,
         rows_for_steps: Callable[[], Rows],
-        sample: Callable[[], IntArray],
+        sample: Callable[[int], IntArray],
     ) -> None:
         is_ready = model.is_fitted or not model.steps
         self.model = model if is_ready else model.with_unsupervised_steps(rows_for_steps())
@@ -33,7 +37,8 @@ class FeatureSpace:
 
     @cached_property
     def optional_map(self) -> FeatureMap | None:
-        return FeatureMap.fit(self.model.embed, self._pool.take(self._sample()))
+        size = np.clip(_SAMPLE_CELLS // cells_of_a_row(self._pool.X), 16, _SAMPLE_ROWS)
+        return FeatureMap.fit(self.model.embed, subset(self._pool.X, self._sample(int(size))))
 
     @property
     def map(self) -> FeatureMap:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skactive._data import as_rows, check_same_order, column_names, concat, n_rows, take
+from skactive._data import as_rows, check_same_order, column_names, concat, n_rows
 from skactive._data.labels import as_column, as_table, join_labels
+from skactive._data.rows import subset
 from skactive._stats import check_probabilities, lure_weights
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._base import fits_each_apart, takes_several
@@ -78,7 +79,7 @@ class LabeledData:
             for name, value in self.params.items()
         }
         q = None if self.probabilities is None else self.probabilities[positions]
-        rows = take(self.X, positions)
+        rows = subset(self.X, positions)
         return replace(self, X=rows, y=self.y[positions], params=params, probabilities=q)
 
     def extended(self, new: "LabeledData") -> "LabeledData":

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from skactive._data import align, as_rows, concat, n_rows
 from skactive._data.labels import check_known, check_labels, check_same_outputs
+from skactive._data.rows import loaded
 from skactive._trainer.data import LabeledData, takes_any_targets
 from skactive._typing import IntArray, Rows
 from skactive.adapters import _fitting
@@ -80,7 +81,11 @@ class Trainer(CarriesAdapter):
             check_known(y, self.classes)
         if len(self.data) and not structured:
             check_same_outputs(self.data.y, y)
-        return replace(self, data=self.data.extended(replace(rows, y=y)))
+        stays_lazy = fit_policy(self.estimator).reads_rows_lazily and not is_pipeline(
+            self.estimator
+        )
+        rows = replace(rows, X=rows.X if stays_lazy else loaded(rows.X), y=y)
+        return replace(self, data=self.data.extended(rows))
 
     def restarted(self, data: LabeledData | None = None) -> "Trainer":
         """With only these labelled rows, and no model."""
@@ -92,7 +97,7 @@ class Trainer(CarriesAdapter):
         if X is None:
             return self
         _fitting.check_takes_unlabeled(self.estimator)
-        rows = as_rows(X, "X_unlabeled")
+        rows = loaded(as_rows(X, "X_unlabeled"))
         rows = align(rows, self.data.X, "X_unlabeled") if len(self.data) else rows
         return replace(self, unlabeled=concat([rows]) if n_rows(rows) else None, fitted=None)
 
@@ -218,7 +223,26 @@ def why_cold(estimator: Any, y: np.ndarray, min_labels: int | None) -> str | Non
             return f"its labels have only one class in column {is_constant.argmax()}"
     if min_labels is not None and len(y) < min_labels:
         return f"it has {len(y)} labels, and min_labels is {min_labels}"
-    return fit_policy(estimator).why_cannot_fit(split(estimator)[1], y)
+    reasons = (_why_cannot_resample(sampler, y) for sampler in samplers(estimator))
+    final = split(estimator)[1]
+    return next(filter(None, reasons), None) or fit_policy(final).why_cannot_fit(final, y)
+
+
+def _why_cannot_resample(sampler: Any, y: np.ndarray) -> str | None:
+    """SMOTE and its kin make new rows between a row and its neighbours of the same class."""
+    if y.ndim > 1 or not is_a(
+        sampler, "BaseSMOTE", "ADASYN", "SMOTEENN", "SMOTETomek", package="imblearn"
+    ):
+        return None
+    smote = getattr(sampler, "smote", None) or sampler
+    k = getattr(smote, "k_neighbors", getattr(smote, "n_neighbors", 5))
+    needed = k.n_neighbors if hasattr(k, "n_neighbors") else k + 1
+    classes, counts = np.unique(y, return_counts=True)
+    wanted = smote.sampling_strategy
+    for label, count in zip(classes.tolist(), counts.tolist(), strict=True):
+        if count < min(needed, wanted.get(label, 0) if isinstance(wanted, dict) else counts.max()):
+            return f"{type(sampler).__name__} needs {needed} labels of class {label!r}, not {count}"
+    return None
 
 
 def _split_shared(

@@ -21,10 +21,13 @@ class FitPolicy:
         Whether a warm start revises what the model has learned. An ensemble's only adds members.
     partial_fit_on_all_rows : bool
         Whether `partial_fit` must see all the labelled rows again, and not the new ones alone.
+    reads_rows_lazily : bool
+        Whether the model reads `X[i]` a batch at a time, so that a Dataset need not be loaded.
     """
 
     warm_start_learns = True
     partial_fit_on_all_rows = False
+    reads_rows_lazily = False
 
     def wrap(self, estimator: Any, classes: Any) -> Any:
         """What to fit in place of an unfitted clone, which may be changed.

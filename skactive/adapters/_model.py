@@ -10,6 +10,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from skactive._checks import check_option
 from skactive._data import take
+from skactive._data.rows import loaded
 from skactive._numerics.matrices import is_finite
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
 from skactive.adapters._base import ModelAdapter
@@ -242,6 +243,7 @@ class Model(CarriesAdapter):
         return model
 
     def _ordered(self, X: Rows) -> Rows:
+        X = X if self._adapter.fit_policy.reads_rows_lazily and not self.steps else loaded(X)
         return in_fitted_order(self.estimator, X) if self.is_fitted else X
 
     def _first_unmet(self, capability: str) -> str | None:

@@ -12,10 +12,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-from skactive._data import column_names, concat, n_rows, reordered, take
+from skactive._data import as_rows, column_names, concat, n_rows, reordered, take
 from skactive._data.dask import mapped
 from skactive._data.rejected import trial_of
-from skactive._data.rows import check_row_count, may_be_several_inputs, several_inputs_error
+from skactive._data.rows import (
+    check_row_count,
+    is_read_by_row,
+    may_be_several_inputs,
+    several_inputs_error,
+)
 from skactive._typing import Rows
 
 
@@ -145,6 +150,7 @@ def in_fitted_order(fitted: Any, X: Rows) -> Rows:
 
 def arranged(fitted: Any, X: Rows, X_labeled: Rows = None) -> Rows:
     """Rows to predict on, with their columns in the order of the model, or of its labelled rows."""
+    X = as_rows(X) if is_read_by_row(X) else X
     check_texts(fitted, X, "X")
     for names in (column_names(X_labeled), getattr(_first_step(fitted), "feature_names_in_", None)):
         X = X if names is None else mapped(partial(reordered, names=names), X)

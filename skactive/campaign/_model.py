@@ -20,6 +20,7 @@ from skactive._data.rejected import (
     takes_some_row,
     trial_of,
 )
+from skactive._data.rows import subset
 from skactive._learner import ActiveLearner
 from skactive._learner.base import trainer_of, with_trainer
 from skactive._learner.diagnosis import trained
@@ -210,7 +211,9 @@ class SyncedLearner:
         y = np.array([*new.values()]) if ledger.has_lists else [*new.values()]
         X_unlabeled = None if unlabeled is None else take(data.X, unlabeled)
         try:
-            taught = copy(learner).teach(data.take(new), y, X_unlabeled=X_unlabeled)
+            taught = copy(learner).teach(
+                subset(data.X, data.ids.positions(new)), y, X_unlabeled=X_unlabeled
+            )
             taught = with_trainer(taught, trained(trainer_of(taught)))  # even if refits are lazy
         except RowError as error:
             if unlabeled is not None and error.name == "X_unlabeled":

@@ -13,9 +13,10 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skactive._checks import check_count, check_option, check_share
-from skactive._data import as_rows, check_positions, check_same_order, take
+from skactive._data import as_rows, check_positions, check_same_order
 from skactive._data.labels import check_labels
 from skactive._data.rejected import renumbered
+from skactive._data.rows import subset
 from skactive._learner import ActiveLearner
 from skactive._learner.base import draw_seed
 from skactive._learner.settings import check_settings
@@ -280,7 +281,7 @@ def _run(
 ) -> tuple[FloatArray, FloatArray]:
     """One strategy's score and query time in each round."""
     learner = clone(template).set_params(strategy=strategy, random_state=seed)
-    (X_pool, y_pool), (X_test, y_test) = ((take(X, part), y[part]) for part in split)
+    (X_pool, y_pool), (X_test, y_test) = ((subset(X, part), y[part]) for part in split)
     scores, seconds = [], []
     simulation = rounds(learner, as_labeled_data(learner.estimator, X_pool, y_pool, {}))
     while True:

@@ -4,6 +4,7 @@ from typing import Any
 
 from skactive._checks import check_count
 from skactive._data import n_rows, take
+from skactive._numerics.matrices import row_cells
 from skactive._query.context import Context
 from skactive._query.strategy import Picks, as_strategy
 from skactive.adapters._model import Model
@@ -14,6 +15,7 @@ from skactive.strategies._uncertainty import or_default_uncertainty
 _NARROWING = 7  # after l labels, the shortlist is the most uncertain 7 / l of the pool
 _CANDIDATES = 1_000  # more than this many add little to a small batch
 _CANDIDATES_A_PICK = 5
+_DESIGN_CELLS = 2**24  # of the candidates' features
 _ROBUST_FEATURES, _ROBUST_ROWS = 50, 700  # beyond which RobustDesign is slow
 
 
@@ -65,10 +67,10 @@ class Auto(Delegating):
         if _suits_robust_design(context, n):
             return RobustDesign()
         if model.is_classifier and _has_uncertainty(model):
-            return _within_shortlist(KernelVarianceReduction(weights="margin"), context, n)
+            return _within_shortlist(_kernel_design(context, weights="margin"), context, n)
         if not model.is_classifier and model.is_informative and model.supports("members"):
-            return KernelVarianceReduction(weights="predictive_std")
-        return KernelVarianceReduction()
+            return _kernel_design(context, weights="predictive_std")
+        return _kernel_design(context)
 
     def select(self, context: Context, n: int) -> Picks:
         return context.select(self.choose(context, n), n, return_scores=True)
@@ -81,13 +83,21 @@ class ColdStart(Delegating):
     """Before there is a model: spread the picks over the pool, or draw if it is not numbers."""
 
     def _active(self, context: Context) -> Any:
-        return KernelVarianceReduction() if context.has_features else "random"
+        return _kernel_design(context) if context.has_features else "random"
 
 
 def as_row_wise(strategy: Any, model: Model) -> Any:
     """`strategy` for rows that come one at a time, where "auto" has no batch to spread."""
     is_auto = type(as_strategy(strategy)) is Auto
     return or_default_uncertainty(None if is_auto else strategy, model)
+
+
+def _kernel_design(context: Context, weights: str | None = None) -> KernelVarianceReduction:
+    """On fewer rows if they are very wide, as images are before a net can embed them."""
+    design = KernelVarianceReduction(weights=weights)
+    width = row_cells(context.feature_map(take(context.pool.X, slice(1))))
+    design.max_rows = min(design.max_rows, max(int(_DESIGN_CELLS / max(width, 1)), 50))
+    return design
 
 
 def _has_uncertainty(model: Model) -> bool:

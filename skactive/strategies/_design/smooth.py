@@ -7,6 +7,7 @@ import numpy as np
 
 from skactive._checks import check_count, check_memory, check_number
 from skactive._data import n_rows, take
+from skactive._data.rows import subset
 from skactive._numerics.distances import Points
 from skactive._numerics.greedy import Objective, sample
 from skactive._numerics.matrices import dense, drop_empty_columns, row_cells, stack, with_ones
@@ -124,7 +125,9 @@ class KernelVarianceReduction(_SmoothDesign):
 
     def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         targets = context.sample(self.max_rows)
-        batches = [*map(context.pool.take, (targets, candidates)), *self._chosen(context)]
+        batches = [subset(context.pool.X, rows) for rows in (targets, candidates)] + self._chosen(
+            context
+        )
         rows, share = self._rows(context, batches)
         scales = np.full((*rows.shape, 1, 1), np.sqrt(share / self.noise))
         scales[: len(targets), 0, 0] = (
@@ -140,7 +143,7 @@ class KernelVarianceReduction(_SmoothDesign):
         kept: list[Rows] = []
         for rows in reversed(context.chosen_rows()):
             if room := self.max_rows - sum(map(n_rows, kept)):
-                kept.append(take(rows, sample(np.arange(n_rows(rows)), room, context.seed + 1)))
+                kept.append(subset(rows, sample(np.arange(n_rows(rows)), room, context.seed + 1)))
         return kept
 
     def _weights(self, context: Context, targets: IntArray) -> FloatArray:
