@@ -29,8 +29,8 @@ MOVED = {
     "evaluation._curves": "evaluation._scorer",
     "stopping": "stopping._stability",
     "strategies": "strategies._base strategies._committee strategies._coverage strategies._density "
-    "strategies._disagreement strategies._distance strategies._expected_error strategies._fisher "
-    "strategies._graph strategies._hierarchical strategies._learning_loss strategies._smooth "
+    "strategies._disagreement strategies._distance strategies._fisher "
+    "strategies._graph strategies._hierarchical strategies._smooth "
     "strategies._stochastic strategies._submodular",
 }
 RENAMED = {"State": "Trainer", "Taught": "LabeledData", "Allowance": "LabelBudget"}

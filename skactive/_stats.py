@@ -48,7 +48,7 @@ def lure_weights(probabilities: Any, pool_size: int) -> FloatArray:
     probabilities : array of shape (n,)
         Each row's probability when it was drawn, without replacement, in the order drawn.
     pool_size : int
-        The rows on offer at the first draw.
+        The eligible rows at the first draw.
 
     References
     ----------
@@ -146,6 +146,6 @@ def check_probabilities(probabilities: Any, pool_size: Any) -> FloatArray:
             "Pass those that came with the draw."
         )
     if pool_size is None:
-        raise ValueError("probabilities need pool_size: the rows on offer at the first draw.")
+        raise ValueError("probabilities need pool_size: the eligible rows at the first draw.")
     check_count(pool_size, "pool_size", minimum=max(1, len(q)))
     return q

@@ -3,7 +3,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from skactive.strategies._design.problem import FisherLimits
+from skactive.strategies._design.optimal import FisherLimits
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -13,10 +13,10 @@ settings.load_profile("quick")
 def low_limits(monkeypatch):
     """Send pools of a few hundred rows down the paths for millions."""
     limits = {
-        "_data.candidates.CandidateSet.LARGE": 100,
+        "_data.pool.CandidateSet.LARGE": 100,
         "_query.preselection._ONE_STAGE_CELLS": 1000,
         "_query.preselection._SHORTLIST_ROWS": 60,
-        "strategies._design.problem.LIMITS": FisherLimits(feature_cells=1000),
+        "strategies._design.optimal.LIMITS": FisherLimits(feature_cells=1000),
     }
     for name, value in limits.items():
         monkeypatch.setattr(f"skactive.{name}", value)

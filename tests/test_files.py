@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from skactive._files import draft_of
+from skactive._utils import draft_of
 
 
 @pytest.fixture

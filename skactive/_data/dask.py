@@ -10,20 +10,12 @@ import numpy as np
 from sklearn import config_context, get_config
 
 from skactive._checks import require
-from skactive._data.rows import (
-    align,
-    as_rows,
-    concat,
-    is_dask,
-    n_rows,
-    take,
-    with_plain_strings,
-)
+from skactive._data.rows import align, as_rows, concat, is_dask, n_rows, take, with_plain_strings
 from skactive._typing import IntArray, Rows
 
 _HEAD = 16  # leading rows that are kept, since strategies look at them to size their work
 _FAN_IN = 8
-_WITNESSES = 8  # rows of each partition by which a change of order shows
+_CHECK_ROWS = 8  # rows of each partition by which a change of order shows
 
 
 class DaskRows:
@@ -34,17 +26,17 @@ class DaskRows:
         delayed = self._dask.delayed
         if hasattr(X, "rechunk"):
             X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-            blocks, surveys = X.to_delayed().ravel().tolist(), [(n, None) for n in X.chunks[0]]
+            blocks, summaries = X.to_delayed().ravel().tolist(), [(n, None) for n in X.chunks[0]]
         else:
-            blocks, surveys = X.to_delayed(), [(np.nan, None)]
-        if any(np.isnan(length) for length, _ in surveys):
+            blocks, summaries = X.to_delayed(), [(np.nan, None)]
+        if any(np.isnan(length) for length, _ in summaries):
             # From these very blocks: for another question, Dask may cut the rows up differently.
-            surveys = self._results([delayed(_survey)(block) for block in blocks])
+            summaries = self._results([delayed(_summarize)(block) for block in blocks])
         blocks = [
-            delayed(_verified)(block, length, witnesses)
-            for block, (length, witnesses) in zip(blocks, surveys, strict=True)
+            delayed(_verified)(block, length, check_rows)
+            for block, (length, check_rows) in zip(blocks, summaries, strict=True)
         ]
-        lengths = np.array([length for length, _ in surveys], dtype=np.intp)
+        lengths = np.array([length for length, _ in summaries], dtype=np.intp)
         self._blocks = [blocks[index] for index in np.flatnonzero(lengths)] or blocks[:1]
         self._starts = np.append(0, np.cumsum(lengths[lengths > 0]))
 
@@ -150,21 +142,21 @@ def mapped(arrange: Callable[[Rows], Rows], X: Rows) -> Rows:
     return X if arrange(first) is first else X.transformed(arrange)
 
 
-def _survey(block: Rows) -> tuple[int, Any]:
+def _summarize(block: Rows) -> tuple[int, Any]:
     """A block's length, and for a partition of a frame, a few of its rows."""
     n = n_rows(block)
     if not hasattr(block, "iloc"):
         return n, None
-    rows = take(block, np.linspace(0, n - 1, min(n, _WITNESSES), dtype=np.intp))
+    rows = take(block, np.linspace(0, n - 1, min(n, _CHECK_ROWS), dtype=np.intp))
     rows = rows.to_frame() if rows.ndim == 1 else rows
     comparable = [dtype.name != "object" for dtype in rows.dtypes]
     return n, rows.loc[:, comparable].reset_index(drop=True)
 
 
-def _verified(block: Rows, length: int, witnesses: Any) -> Rows:
+def _verified(block: Rows, length: int, check_rows: Any) -> Rows:
     """The block, if it has the rows that it had when the positions were counted."""
-    found, rows = _survey(block)
-    if found != length or not (witnesses is None or _are_alike(rows, witnesses)):
+    found, rows = _summarize(block)
+    if found != length or not (check_rows is None or _are_alike(rows, check_rows)):
         change = "other rows" if found == length else f"{found:,} rows instead of {length:,}"
         raise ValueError(
             f"A block of the Dask pool gave {change} when it was computed, so a position would not "

@@ -1,13 +1,13 @@
-"""Mapping a function over a pool in chunks: here, on joblib workers, or on a Dask cluster."""
+"""A pool: its candidates, and mapping a function over its chunks, here or on workers."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 from time import perf_counter
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from joblib import cpu_count, effective_n_jobs, wrap_non_picklable_objects
@@ -19,8 +19,9 @@ from threadpoolctl import ThreadpoolController
 from skactive._data.dask import DaskRows
 from skactive._data.lazy import LazyRows, row_size
 from skactive._data.rows import check_row_count, loaded, n_rows, subset, take
-from skactive._progress import progress
-from skactive._typing import IntArray, Rows
+from skactive._numerics.greedy import random_keys, sample
+from skactive._typing import BoolArray, IntArray, Rows
+from skactive._utils import progress
 
 _CHUNK_ROWS, _LAZY_CHUNK_ROWS = 8192, 256
 _CHUNK_CELLS = 2**22
@@ -29,6 +30,73 @@ _STEP_ROWS, _LOADED_CELLS = 10_000, 2**26
 
 _SECONDS_WORTH_PROCESSES, _SECONDS_WORTH_THREADS = 2.0, 0.2
 _TASKS_IN_A_WAVE = 32  # for each worker
+
+
+@dataclass(frozen=True)
+class CandidateSet:
+    """Positions below `size`: the `listed` ones, or all but them. `listed` is sorted."""
+
+    #: Above this many candidates, they are scanned or sampled, and not listed.
+    LARGE: ClassVar[int] = 2**18
+
+    size: int
+    listed: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    is_complement: bool = True
+
+    def __len__(self) -> int:
+        return self.size - len(self.listed) if self.is_complement else len(self.listed)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether these are most of the rows of a large pool."""
+        return len(self) > max(self.LARGE, self.size // 2)
+
+    def contains(self, positions: IntArray) -> BoolArray:
+        """Whether each of `positions` is in the set."""
+        if not len(self.listed):
+            return np.full(len(positions), self.is_complement)
+        nearest = self.listed.take(np.searchsorted(self.listed, positions), mode="clip")
+        return (nearest == positions) != self.is_complement
+
+    def mask(self, start: int = 0, stop: int | None = None) -> BoolArray:
+        """Whether each position from `start` to `stop` is in the set."""
+        stop = self.size if stop is None else stop
+        first, last = np.searchsorted(self.listed, [start, stop])
+        mask = np.full(stop - start, self.is_complement)
+        mask[self.listed[first:last] - start] = not self.is_complement
+        return mask
+
+    def positions(self) -> IntArray:
+        return np.flatnonzero(self.mask()) if self.is_complement else self.listed.copy()
+
+    def sample(self, at_most: int | None, seed: int) -> IntArray:
+        """Up to `at_most` positions, uniformly, in order. Larger samples hold smaller ones."""
+        if at_most is None or not self.is_large or 4 * at_most > len(self):
+            return sample(self.positions(), at_most, seed)
+        n_draws = 2 * at_most
+        while True:  # draw with replacement, and keep the first that are new and in the set
+            draws = (random_keys(seed, np.arange(n_draws)) * self.size).astype(np.intp)
+            found, when = np.unique(draws[self.contains(draws)], return_index=True)
+            if len(found) >= at_most:
+                return found[np.sort(np.argsort(when)[:at_most])]
+            n_draws *= 2
+
+    def only(self, positions: IntArray) -> "CandidateSet":
+        positions = distinct(positions)
+        return CandidateSet(self.size, positions[self.contains(positions)], is_complement=False)
+
+    def without(self, positions: IntArray) -> "CandidateSet":
+        if self.is_complement:
+            return CandidateSet(self.size, distinct(np.concatenate([self.listed, positions])))
+        return CandidateSet(
+            self.size, self.listed[~np.isin(self.listed, positions)], is_complement=False
+        )
+
+
+def distinct(positions: IntArray) -> IntArray:
+    """`np.unique`, which hashes and is many times slower on long runs of sorted positions."""
+    ordered = np.sort(np.asarray(positions, dtype=np.intp), kind="stable")
+    return ordered[np.diff(ordered, prepend=-1) != 0]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from skactive._typing import IntArray, Rows
 
 #: The most rows that are searched for and named.
 MOST_NAMED = 10
-MEND_ROWS = (
+ROW_REMEDY = (
     "Correct the data, leave it out, or give the model a step that takes such values, such as an "
     "imputer."
 )
@@ -126,7 +126,7 @@ def raise_for_rejected(
 
 
 @contextmanager
-def rejected_inputs_named(
+def naming_rejected_rows(
     function: Callable[[Rows], object], X: Rows, name: str = "X"
 ) -> Iterator[None]:
     """Around work that applies `function` to X: raise a RowError for the rows that fail it."""
@@ -135,7 +135,7 @@ def rejected_inputs_named(
     except Exception as error:
         if may_be_about_rows(error) and (rows := _rows_or_none(X)) is not None:
             trial = same_failure(trial_of(function, rows), error)
-            raise_for_rejected(trial, n_rows(rows), name, MEND_ROWS)
+            raise_for_rejected(trial, n_rows(rows), name, ROW_REMEDY)
         raise
 
 
@@ -151,7 +151,7 @@ def renumbered(within: str, name: str, positions: IntArray | None = None) -> Ite
         if error.name != within:
             raise
         own = error.positions if positions is None else sorted(positions[error.positions].tolist())
-        raise RowError.at(own, name, error.reason, MEND_ROWS) from error.__cause__
+        raise RowError.at(own, name, error.reason, ROW_REMEDY) from error.__cause__
 
 
 def _rows_or_none(X: Rows) -> Rows:
@@ -162,12 +162,12 @@ def _rows_or_none(X: Rows) -> Rows:
     return None
 
 
-def with_stand_ins(X: Rows, positions: IntArray, stand_ins: IntArray) -> Rows:
-    """X in which the rows at the sorted `positions` are copies of those at `stand_ins`, in turn."""
+def with_substitutes(X: Rows, positions: IntArray, substitutes: IntArray) -> Rows:
+    """X with copies of the rows at `substitutes`, in turn, at the sorted `positions`."""
     if isinstance(X, DaskRows):
-        return X.replaced(positions, X[stand_ins])
+        return X.replaced(positions, X[substitutes])
     sources = np.arange(n_rows(X))
-    sources[positions] = np.resize(stand_ins, len(positions))
+    sources[positions] = np.resize(substitutes, len(positions))
     return _Lookup(X, sources) if isinstance(X, np.memmap) else subset(X, sources)
 
 

@@ -3,5 +3,3 @@
 from skactive._learner.learner import ActiveLearner
 from skactive._learner.pipeline import ActivePipeline
 from skactive._learner.stream import StreamLearner
-
-__all__ = ["ActiveLearner", "ActivePipeline", "StreamLearner"]

@@ -17,13 +17,13 @@ from sklearn.utils.metaestimators import available_if
 from skactive._data import DaskRows, as_rows, check_same_order, reordered
 from skactive._data.labels import check_classes
 from skactive._data.pool import row_wise
-from skactive._data.rejected import rejected_inputs_named
+from skactive._data.rejected import naming_rejected_rows
 from skactive._data.rows import is_dask
 from skactive._learner.diagnosis import trained
-from skactive._locks import locked
 from skactive._trainer import LabeledData, Trainer
 from skactive._trainer.trainer import why_cold
 from skactive._typing import FloatArray, Rows, Seed
+from skactive._utils import locked
 from skactive.adapters._fitting import with_lost_settings
 from skactive.adapters._pipelines import arranged
 from skactive.adapters._registry import CarriesAdapter
@@ -105,7 +105,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
         for name, values in (("y", y), ("sample_weight", sample_weight)):
             check_same_order(values, name, X)
         X, y = self._arranged(X), reordered(y, self._output_names)
-        with rejected_inputs_named(self.estimator_.predict, X):
+        with naming_rejected_rows(self.estimator_.predict, X):
             return self.estimator_.score(X, y, **params)
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -127,7 +127,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
 
     def _apply(self, method: Callable[[Rows], Any], X: Rows) -> Any:
         X = self._arranged(DaskRows(X) if is_dask(X) else X)
-        with rejected_inputs_named(method, X):
+        with naming_rejected_rows(method, X):
             return row_wise(method, X)
 
     def _arranged(self, X: Rows) -> Rows:

@@ -18,7 +18,7 @@ from sklearn.base import is_classifier
 
 from skactive._data import CandidateSet, n_rows
 from skactive._data.rejected import (
-    MEND_ROWS,
+    ROW_REMEDY,
     RowError,
     Trial,
     enough_to_fit,
@@ -28,21 +28,19 @@ from skactive._data.rejected import (
     same_failure,
     takes_some_row,
     trial_of,
-    with_stand_ins,
+    with_substitutes,
 )
-from skactive._query.arguments import with_pool
-from skactive._query.context import Context
+from skactive._query import Context, Model, with_pool
 from skactive._trainer import LabeledData, Trainer
 from skactive._typing import IntArray, Rows
-from skactive.adapters._model import Model
 from skactive.adapters._pipelines import fit_unsupervised, is_a, split
 
 T = TypeVar("T")
 
 _FEW_LABELS = 500
-_STAND_INS = 1000
-_MEND_POOL = MEND_ROWS.replace("leave it out", "pass it in `exclude`")
-_MEND_TAUGHT = (
+_MAX_SUBSTITUTES = 1000
+_POOL_REMEDY = ROW_REMEDY.replace("leave it out", "pass it in `exclude`")
+_LABELED_REMEDY = (
     "Add a step that takes such values, such as an imputer, with set_params; or correct X_ and y_, "
     "and teach them to a clone of this learner."
 )
@@ -50,7 +48,7 @@ _MEND_TAUGHT = (
 
 def trained(trainer: Trainer) -> Trainer:
     """`trainer.trained()`. A failure names the rows of `X_` or `X_unlabeled` that caused it."""
-    with few_labels_noted(trainer):
+    with noting_few_labels(trainer):
         try:
             after = trainer.trained()
         except Exception as error:
@@ -77,16 +75,16 @@ def _raise_for_labeled(error: Exception, trainer: Trainer) -> None:
         if trainer.fitted is not None:  # this takes less time than fits do
             unseen = np.arange(trainer.n_learned, len(data))
             trial = same_failure(trial_of(trainer.fitted.predict, data.X), error)
-            raise_for_rejected(trial, len(data), "X_", _MEND_TAUGHT, unseen)
+            raise_for_rejected(trial, len(data), "X_", _LABELED_REMEDY, unseen)
         trial = same_failure(trial_of(fit, data.X), error)
-        raise_for_rejected(trial, len(data), "X_", _MEND_TAUGHT)
+        raise_for_rejected(trial, len(data), "X_", _LABELED_REMEDY)
         if trainer.unlabeled is not None:
             trial = same_failure(trial_of(fit, trainer.unlabeled), error)
-            raise_for_rejected(trial, n_rows(trainer.unlabeled), "X_unlabeled", MEND_ROWS)
+            raise_for_rejected(trial, n_rows(trainer.unlabeled), "X_unlabeled", ROW_REMEDY)
 
 
 @contextmanager
-def taught_from(positions: IntArray, n_before: int = 0, within: str = "X_") -> Iterator[None]:
+def numbering_rows_by(positions: IntArray, n_before: int = 0, within: str = "X_") -> Iterator[None]:
     """Name rejected rows by their `positions` in the caller's X.
 
     They were added to the learner's rows `within`, after `n_before` others.
@@ -97,15 +95,15 @@ def taught_from(positions: IntArray, n_before: int = 0, within: str = "X_") -> I
         if error.name != within:
             raise
         if earlier := [row for row in error.positions if row < n_before]:
-            remedy = f"X_ holds the {n_before} rows taught earlier. {_MEND_TAUGHT}"
-            remedy = remedy if within == "X_" else MEND_ROWS
+            remedy = f"X_ holds the {n_before} rows taught earlier. {_LABELED_REMEDY}"
+            remedy = remedy if within == "X_" else ROW_REMEDY
             raise RowError.at(earlier, within, error.reason, remedy) from error.__cause__
         own = sorted(positions[np.subtract(error.positions, n_before)].tolist())
-        raise RowError.at(own, "X", error.reason, MEND_ROWS) from error.__cause__
+        raise RowError.at(own, "X", error.reason, ROW_REMEDY) from error.__cause__
 
 
 @contextmanager
-def few_labels_noted(trainer: Trainer, retry: Callable[[Trainer], object] = id) -> Iterator[None]:
+def noting_few_labels(trainer: Trainer, retry: Callable[[Trainer], object] = id) -> Iterator[None]:
     """Let any error through, with a note on `min_labels` if more labels would have helped."""
     try:
         yield
@@ -138,7 +136,7 @@ def _more_labels_help(
     return True
 
 
-def ask_around_rejected(ask: Callable[[Context], T], context: Context) -> T:
+def ask_avoiding_rejected(ask: Callable[[Context], T], context: Context) -> T:
     """`ask(context)`. A row that the model rejects is named, unless it is no candidate."""
     try:
         return ask(context)
@@ -158,13 +156,15 @@ def ask_around_rejected(ask: Callable[[Context], T], context: Context) -> T:
 
 def _raise_for_query(context: Context, error: Exception) -> None:
     trial = _trial(context.model, context.pool.X, error)
-    raise_for_rejected(trial, len(context.pool), "X_pool", _MEND_POOL, context.candidates())
+    raise_for_rejected(trial, len(context.pool), "X_pool", _POOL_REMEDY, context.candidates())
     if n := len(context.y_labeled):  # a frozen model has not seen them, and nor has a cold start
-        raise_for_rejected(_trial(context.model, context.X_labeled, error), n, "X_", _MEND_TAUGHT)
+        raise_for_rejected(
+            _trial(context.model, context.X_labeled, error), n, "X_", _LABELED_REMEDY
+        )
 
 
 def _without_rejected(context: Context, error: Exception) -> Context | None:
-    """The query with stand-ins for rows that are no candidates, if the model rejects any of those.
+    """The query with substitutes for the ineligible rows, if the model rejects any of those.
 
     Strategies may read any row of the pool, as all belong to its distribution. Rows drawn from
     the candidates keep that distribution, and every position. The excluded rows may be many, so
@@ -179,8 +179,8 @@ def _without_rejected(context: Context, error: Exception) -> Context | None:
     if not len(rejected) and not find_rejected(trial, excluded, 1):
         return None
     replaced = np.union1d(excluded, rejected)
-    stand_ins = context.candidates(min(len(replaced), _STAND_INS))
-    X = with_stand_ins(context.pool.X, replaced, stand_ins)
+    substitutes = context.candidates(min(len(replaced), _MAX_SUBSTITUTES))
+    X = with_substitutes(context.pool.X, replaced, substitutes)
     return with_pool(context, X, pending=np.setdiff1d(context.pending, rejected))
 
 

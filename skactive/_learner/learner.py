@@ -1,6 +1,6 @@
 """ActiveLearner: an estimator that chooses what to label."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,19 +9,20 @@ import numpy as np
 from skactive._checks import check_count
 from skactive._data.rejected import renumbered
 from skactive._learner.base import BaseLearner, draw_seed, trainer_of, with_trainer
-from skactive._learner.diagnosis import few_labels_noted, taught_from, trained
+from skactive._learner.diagnosis import noting_few_labels, numbering_rows_by, trained
 from skactive._learner.settings import ask, check_settings, query_context
 from skactive._learner.simulation import simulate
 from skactive._learner.synthesis import Box, synthesize
-from skactive._locks import locked
-from skactive._query.context import Context
+from skactive._query import Context
 from skactive._trainer import Trainer
 from skactive._trainer.data import as_labeled_data
 from skactive._typing import FloatArray, Rows, Seed
+from skactive._utils import locked, with_parameters
 from skactive.adapters._pipelines import check_pool
 from skactive.strategies._random import draw
 
 
+@with_parameters
 class ActiveLearner(BaseLearner):
     """Wrap a classifier or a regressor, and choose which rows to label next.
 
@@ -108,42 +109,22 @@ class ActiveLearner(BaseLearner):
     True
     """
 
-    pooling: Any = "mean"  # for pickles from before there was such a setting
-
-    def __init__(
-        self,
-        estimator: Any,
-        strategy: Any = "auto",
-        *,
-        budget: int | None = None,
-        stopping: Any = None,
-        batch_size: int = 10,
-        classes: Any = None,
-        min_labels: int | None = None,
-        refit: str = "scratch",
-        weighting: str | None = None,
-        embedding_layer: str | None = None,
-        pooling: Any = "mean",
-        chunk_size: int | None = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.strategy = strategy
-        self.budget = budget
-        self.stopping = stopping
-        self.batch_size = batch_size
-        self.classes = classes
-        self.min_labels = min_labels
-        self.refit = refit
-        self.weighting = weighting
-        self.embedding_layer = embedding_layer
-        self.pooling = pooling
-        self.chunk_size = chunk_size
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    estimator: Any
+    strategy: Any = "auto"
+    _: KW_ONLY
+    budget: int | None = None
+    stopping: Any = None
+    batch_size: int = 10
+    classes: Any = None
+    min_labels: int | None = None
+    refit: str = "scratch"
+    weighting: str | None = None
+    embedding_layer: str | None = None
+    pooling: Any = "mean"
+    chunk_size: int | None = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
     @locked
     def fit(self, X: Rows, y: Any, *, X_unlabeled: Rows = None, **params: Any) -> Self:
@@ -174,7 +155,7 @@ class ActiveLearner(BaseLearner):
         if reason := trainer.cold_start:
             remedy = "Use teach, which can start cold" if outcome is None else "Raise the budget"
             raise ValueError(f"The learner cannot be fitted: {reason}. {remedy}.")
-        with taught_from(np.arange(len(rows)) if outcome is None else outcome[0]):
+        with numbering_rows_by(np.arange(len(rows)) if outcome is None else outcome[0]):
             self._state = trained(trainer)
         for name in ("queried_", "stop_reason_"):
             self.__dict__.pop(name, None)
@@ -206,7 +187,7 @@ class ActiveLearner(BaseLearner):
         probabilities : array of shape (n,), optional
             For `weighting="lure"`: those that :meth:`query` gave. Teach in the order drawn.
         pool_size : int, optional
-            With `probabilities`: the rows on offer at the first draw, the same in every call.
+            With `probabilities`: the eligible rows at the first draw, the same in every call.
         **params
             Arguments for the estimator's `fit`. `sample_weight` and `groups` are stored with
             their rows. Others are used in every later fit, until they are replaced.
@@ -216,7 +197,7 @@ class ActiveLearner(BaseLearner):
         before = trainer_of(self)
         trainer = before.extended(rows.drawn(probabilities, pool_size, self.weighting))
         trainer = trainer.with_unlabeled(X_unlabeled)
-        with taught_from(np.arange(len(rows)), len(before.data)):
+        with numbering_rows_by(np.arange(len(rows)), len(before.data)):
             self._state = trainer if self.refit == "lazy" else trained(trainer)
         return self
 
@@ -274,9 +255,9 @@ class ActiveLearner(BaseLearner):
                 scores = context.scores(self.strategy, picks)
             return (picks, np.asarray(scores)) if return_scores else picks
 
-        barred = {"labeled": labeled, "pending": pending, "exclude": exclude}
+        ineligible = {"labeled": labeled, "pending": pending, "exclude": exclude}
         trainer = self._trained_for(X_pool)
-        return ask(pick, self, trainer, X_pool, **barred, costs=costs, max_cost=max_cost)
+        return ask(pick, self, trainer, X_pool, **ineligible, costs=costs, max_cost=max_cost)
 
     def score_pool(self, X_pool: Rows) -> FloatArray:
         """One utility for each row; higher is more wanted.
@@ -315,7 +296,7 @@ class ActiveLearner(BaseLearner):
         def propose(trainer: Trainer) -> Rows:
             return synthesize(self.strategy, partial(query_context, self, trainer), box, n)
 
-        with few_labels_noted(trainer, propose):
+        with noting_few_labels(trainer, propose):
             return propose(trainer)
 
     def make_context(self, X_pool: Rows, **arguments: Any) -> Context:

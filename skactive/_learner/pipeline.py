@@ -16,16 +16,16 @@ from skactive._data import (
     as_rows,
     check_same_order,
     concat,
+    loaded,
     n_rows,
     take,
 )
 from skactive._data.lazy import LazyRows
 from skactive._data.pool import rows_to_fit_steps
-from skactive._data.rejected import enough_to_fit, rejected_inputs_named
-from skactive._data.rows import loaded
+from skactive._data.rejected import enough_to_fit, naming_rejected_rows
 from skactive._learner.learner import ActiveLearner
-from skactive._locks import locked
 from skactive._typing import FloatArray, Rows
+from skactive._utils import locked
 from skactive.adapters._pipelines import (
     arranged,
     check_texts,
@@ -124,14 +124,14 @@ class ActivePipeline(Pipeline):
                         "the learner: ActiveLearner(make_pipeline(step, model))."
                     )
                 before = transformers(Pipeline(steps[: index + 1]))
-                with rejected_inputs_named(partial(_trial_fit, before, step), X):
+                with naming_rejected_rows(partial(_trial_fit, before, step), X):
                     rows = safe_for(step, transform(before, _to_fit_on(X, y is not None)))
                     steps[index] = name, clone(step).fit(rows, y)
         X = arranged(Pipeline(steps), X)
         through = partial(transform, transformers(Pipeline(steps)))
         if isinstance(X, DaskRows):
             return steps, X.transformed(through)
-        with rejected_inputs_named(through, X):
+        with naming_rejected_rows(through, X):
             chunks = list(Pool(X, learner.chunk_size, learner.n_jobs, learner.verbose).map(through))
         return steps, chunks[0] if len(chunks) == 1 else concat(chunks)
 

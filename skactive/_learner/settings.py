@@ -9,16 +9,14 @@ from sklearn.utils import get_tags
 from skactive._checks import check_count, check_option
 from skactive._data import Pool, as_pool
 from skactive._data.labels import check_classes
-from skactive._learner.diagnosis import ask_around_rejected, few_labels_noted, warn_if_constant
-from skactive._query.arguments import make_context, with_outputs_counted
-from skactive._query.context import Context
-from skactive._query.strategy import compatible_strategy
+from skactive._learner.diagnosis import ask_avoiding_rejected, noting_few_labels, warn_if_constant
+from skactive._query import Context, compatible_strategy, make_context, with_outputs_counted
 from skactive._trainer import Trainer
 from skactive._trainer.data import takes_any_targets
 from skactive._typing import Rows
 from skactive.adapters._fitting import check_incremental, route_params
 from skactive.adapters._model import POOLINGS, Model
-from skactive.adapters._pipelines import conformed
+from skactive.adapters._pipelines import as_expected_by
 from skactive.strategies._auto import ColdStart
 from skactive.strategies._random import check_draws
 
@@ -29,22 +27,22 @@ def ask(
     question: Callable[[Context], T], learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any
 ) -> T:
     """Put a question to the context of a query. If the model fails, say on which rows, or why."""
-    context = _unrun_context(learner, trainer, X_pool, **arguments)
+    context = _bare_context(learner, trainer, X_pool, **arguments)
 
     def retry(more: Trainer) -> None:
         question(query_context(learner, more, context.pool.X).restrict(context.candidates()))
 
-    with few_labels_noted(trainer, retry):
-        return ask_around_rejected(lambda each: question(with_outputs_counted(each)), context)
+    with noting_few_labels(trainer, retry):
+        return ask_avoiding_rejected(lambda each: question(with_outputs_counted(each)), context)
 
 
 def query_context(learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any) -> Context:
-    return with_outputs_counted(_unrun_context(learner, trainer, X_pool, **arguments))
+    return with_outputs_counted(_bare_context(learner, trainer, X_pool, **arguments))
 
 
-def _unrun_context(learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any) -> Context:
+def _bare_context(learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any) -> Context:
     """A context whose model has not been shown a row."""
-    X_pool = conformed(trainer.estimator, as_pool(X_pool, like=trainer.data.X), "X_pool")
+    X_pool = as_expected_by(trainer.estimator, as_pool(X_pool, like=trainer.data.X), "X_pool")
     model = trainer.model(embedding_layer=learner.embedding_layer, pooling=learner.pooling)
     warn_if_constant(model)
     pool = Pool(X_pool, learner.chunk_size, learner.n_jobs, learner.verbose, model.frees_gil)

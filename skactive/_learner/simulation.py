@@ -13,12 +13,12 @@ from sklearn.base import clone
 from skactive._data import concat, n_rows, take
 from skactive._data.rejected import renumbered
 from skactive._learner.base import trainer_of, with_trainer
-from skactive._learner.diagnosis import taught_from, trained
+from skactive._learner.diagnosis import numbering_rows_by, trained
 from skactive._learner.settings import ask
-from skactive._progress import progress
-from skactive._query.context import Context
+from skactive._query import Context
 from skactive._trainer import LabeledData, Trainer
 from skactive._typing import FloatArray, IntArray
+from skactive._utils import progress
 from skactive.adapters._fitting import is_semi_supervised
 from skactive.strategies._random import draw
 
@@ -68,7 +68,7 @@ def rounds(blank: Any, rows: LabeledData) -> Iterator[Round]:
             rest = np.setdiff1d(np.arange(len(rows)), queried)
             others = take(rows.X, rest)
             trainer = trainer.with_unlabeled(others if given is None else concat([given, others]))
-        with taught_from(queried), taught_from(rest, n_given, within="X_unlabeled"):
+        with numbering_rows_by(queried), numbering_rows_by(rest, n_given, within="X_unlabeled"):
             trainer = trained(trainer)
         yield Round(with_trainer(blank, trainer), queried, seconds)
 

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import joblib
@@ -12,14 +12,14 @@ from sklearn.base import is_classifier
 
 from skactive._checks import check_count, check_number, check_option
 from skactive._data import as_rows, column_names, n_rows, take
-from skactive._data.rejected import rejected_inputs_named
+from skactive._data.rejected import naming_rejected_rows
 from skactive._learner.base import BaseLearner, trainer_of, with_trainer
-from skactive._learner.diagnosis import taught_from, trained
+from skactive._learner.diagnosis import numbering_rows_by, trained
 from skactive._learner.learner import ActiveLearner
 from skactive._learner.settings import check_settings
-from skactive._locks import locked
 from skactive._trainer import Trainer
 from skactive._typing import BoolArray, FloatArray, Rows, Seed
+from skactive._utils import locked, with_parameters
 from skactive.adapters._fitting import route_params
 from skactive.strategies._auto import as_row_wise
 
@@ -30,6 +30,7 @@ _RESERVE = 3.0  # unspent labels at which rows are asked for at exactly the rate
 _ARREARS, _MAX_CREDIT = 0.06, 30.0  # the most left unspent: of what is due, and in all
 
 
+@with_parameters
 class StreamLearner(BaseLearner):
     """Decide for each arriving row whether to ask for its label, and hold a label rate.
 
@@ -84,30 +85,17 @@ class StreamLearner(BaseLearner):
     (0.1, True)
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        strategy: Any = "auto",
-        *,
-        rate: float = 0.1,
-        sampling: str = "threshold",
-        exploration: float = 0.1,
-        window: int | None = None,
-        classes: Any = None,
-        min_labels: int | None = None,
-        refit: str = "scratch",
-        random_state: Seed = None,
-    ) -> None:
-        self.estimator = estimator
-        self.strategy = strategy
-        self.rate = rate
-        self.sampling = sampling
-        self.exploration = exploration
-        self.window = window
-        self.classes = classes
-        self.min_labels = min_labels
-        self.refit = refit
-        self.random_state = random_state
+    estimator: Any
+    strategy: Any = "auto"
+    _: KW_ONLY
+    rate: float = 0.1
+    sampling: str = "threshold"
+    exploration: float = 0.1
+    window: int | None = None
+    classes: Any = None
+    min_labels: int | None = None
+    refit: str = "scratch"
+    random_state: Seed = None
 
     @locked
     def fit(self, X: Rows, y: Any, **params: Any) -> Self:
@@ -137,7 +125,7 @@ class StreamLearner(BaseLearner):
         if context.must_wait(strategy):
             scores = np.full(len(context.pool), np.nan)
         else:
-            with rejected_inputs_named(context.estimator.predict, context.pool.X):
+            with naming_rejected_rows(context.estimator.predict, context.pool.X):
                 scores = context.scores(strategy, non_negative=by_importance)
         ask, chances = allowance.decide(scores, self.rate, self.exploration, by_importance)
         if by_importance:
@@ -206,7 +194,7 @@ class StreamLearner(BaseLearner):
                 kept[0] = min(kept[0], others[-1])  # a run of one class must not end the model
             trainer = trainer.restarted(trainer.data.take(kept))
         n_before = max(len(trainer.data) - n_new, 0)
-        with taught_from(np.arange(n_new)[n_before - len(trainer.data) :], n_before):
+        with numbering_rows_by(np.arange(n_new)[n_before - len(trainer.data) :], n_before):
             return trainer if self.refit == "lazy" else trained(trainer)
 
     def _await(self, keys: list[str], row_weights: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from skactive._data import as_matrix, column_names, take
 from skactive._data.rows import as_frame
 from skactive._numerics.distances import Points
-from skactive._query.context import Context
+from skactive._query import Context
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.strategies._auto import as_row_wise
 
@@ -117,14 +117,14 @@ class _Search:
         values = self._utilities(self.base[:0], np.arange(len(self.base)))
         # A batch strategy keeps away from pending rows by itself. A ranking must be pushed.
         repel = len(self.picks) > 0 and np.array_equal(values, self._first)
-        best = self.base[self._worth(values, self.base, repel).argmax()]
+        best = self.base[self._penalized(values, self.base, repel).argmax()]
         radius = min(0.5, 2 * len(self.base) ** (-1 / len(self.box)))
         for _ in range(_ZOOMS):
             steps = radius * rng.standard_normal((_CLOUD, len(best)))
             steps *= rng.random(steps.shape) < rng.random((_CLOUD, 1)) + 1 / len(best)
             cloud = np.vstack([best, np.clip(best + steps, 0, 1)])
             values = self._utilities(cloud, len(self.base) + np.arange(len(cloud)))
-            best = cloud[self._worth(values, cloud, repel).argmax()]
+            best = cloud[self._penalized(values, cloud, repel).argmax()]
             radius *= _SHRINK
         self.picks = np.vstack([self.picks, best])
 
@@ -134,7 +134,7 @@ class _Search:
         context = self.make_context(self.box.rows(points), pending=pending)
         return context.scores(self.strategy, positions)
 
-    def _worth(self, values: FloatArray, points: FloatArray, repel: bool) -> FloatArray:
+    def _penalized(self, values: FloatArray, points: FloatArray, repel: bool) -> FloatArray:
         if not repel:
             return values
         apart = -np.expm1(-Points(points).nearest(Points(self.picks)) / (2 * self._reach**2))

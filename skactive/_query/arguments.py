@@ -40,9 +40,9 @@ def make_context(
     pending = check_positions(pending, "pending", pool.X)
     check_same_order(costs, "costs", pool.X)
     costs, max_cost = check_costs(costs, max_cost, size)
-    barred = [labeled, pending, check_positions(exclude, "exclude", pool.X)]
+    ineligible = [labeled, pending, check_positions(exclude, "exclude", pool.X)]
     if costs is not None and max_cost is not None:
-        barred.append(np.flatnonzero(~within_cost(costs, max_cost)))
+        ineligible.append(np.flatnonzero(~within_cost(costs, max_cost)))
     rng = np.random.default_rng([trainer.seed, len(data)])
     return Context(
         model=model,
@@ -51,7 +51,7 @@ def make_context(
         y_labeled=data.y,
         sample_weight=data.sample_weight,
         pool=pool,
-        candidate_set=CandidateSet(size).without(np.concatenate(barred)),
+        candidate_set=CandidateSet(size).without(np.concatenate(ineligible)),
         labeled=labeled,
         pending=np.setdiff1d(pending, labeled) if len(pending) else pending,
         costs=costs,

@@ -10,12 +10,10 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_count
-from skactive._data import CandidateSet, Pool, check_positions, concat
+from skactive._data import CandidateSet, Pool, check_positions, concat, loaded, subset
 from skactive._data.columns import FeatureMap
 from skactive._data.pool import rows_to_fit_steps
-from skactive._data.rows import loaded, subset
 from skactive._numerics.greedy import Batch, Greedy, Objective, top, within_cost
-from skactive._progress import progress
 from skactive._query.features import FeatureSpace
 from skactive._query.scores import (
     NoScoresError,
@@ -30,6 +28,7 @@ from skactive._query.scores import (
 from skactive._query.strategy import Picks, as_strategy, compatible_strategy, describe
 from skactive._trainer import Trainer
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
+from skactive._utils import progress
 from skactive.adapters._model import Model
 
 T = TypeVar("T")
@@ -343,6 +342,6 @@ def _why_invalid(picks: np.ndarray, context: Context, n: int) -> str | None:
         return f"it returned {len(picks)}"
     if len(outside := picks[(picks < 0) | (picks >= len(context.pool))]):
         return f"position {outside[0]} is out of range"
-    if len(barred := picks[~context.candidate_set.contains(picks.astype(np.intp))]):
-        return f"position {barred[0]} is not eligible"
+    if len(ineligible := picks[~context.candidate_set.contains(picks.astype(np.intp))]):
+        return f"position {ineligible[0]} is not eligible"
     return "it repeated a position" if len(np.unique(picks)) < len(picks) else None

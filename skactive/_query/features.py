@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from skactive._checks import check_memory
-from skactive._data import Pool, take
+from skactive._data import Pool, subset, take
 from skactive._data.columns import FeatureMap
 from skactive._data.pool import cells_of_a_row
-from skactive._data.rows import subset
 from skactive._numerics.matrices import row_cells, stack
 from skactive._typing import IntArray, Matrix, Rows
 from skactive.adapters._model import Model

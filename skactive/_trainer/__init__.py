@@ -2,5 +2,3 @@
 
 from skactive._trainer.data import LabeledData
 from skactive._trainer.trainer import Trainer
-
-__all__ = ["LabeledData", "Trainer"]

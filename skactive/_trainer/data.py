@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from skactive._data import as_rows, check_same_order, column_names, concat, n_rows
+from skactive._data import as_rows, check_same_order, column_names, concat, n_rows, subset
 from skactive._data.labels import as_column, as_table, join_labels
-from skactive._data.rows import subset
 from skactive._stats import check_probabilities, lure_weights
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._base import fits_each_apart, takes_several
 from skactive.adapters._fitting import route_params
-from skactive.adapters._pipelines import conformed, split
+from skactive.adapters._pipelines import as_expected_by, split
 from skactive.adapters._registry import fit_policy
 
 
@@ -118,8 +117,8 @@ class LabeledData:
             return None, 0
         if new.pool_size not in (0, pool_size):
             raise ValueError(
-                f"pool_size was {pool_size} and is now {new.pool_size}. It counts the rows on "
-                "offer at the first draw, so pass the same number each time."
+                f"pool_size was {pool_size} and is now {new.pool_size}. It counts the eligible "
+                "rows at the first draw, so pass the same number each time."
             )
         q = np.concatenate(
             [
@@ -140,7 +139,7 @@ class LabeledData:
 
 def as_labeled_data(estimator: Any, X: Rows, y: Any, params: Mapping[str, Any]) -> LabeledData:
     """The arguments of `fit` or `teach`, checked in all but the labels' values."""
-    X = conformed(estimator, as_rows(X), "X")
+    X = as_expected_by(estimator, as_rows(X), "X")
     check_same_order(y, "y", X)
     targets = _as_targets(y, n_rows(X), estimator)
     rows = LabeledData(X, targets, _checked_params(params, X), outputs=column_names(y))

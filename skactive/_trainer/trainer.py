@@ -13,9 +13,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from skactive._data import align, as_rows, concat, n_rows
+from skactive._data import align, as_rows, concat, loaded, n_rows
 from skactive._data.labels import check_known, check_labels, check_same_outputs
-from skactive._data.rows import loaded
 from skactive._trainer.data import LabeledData, takes_any_targets
 from skactive._typing import IntArray, Rows
 from skactive.adapters import _fitting

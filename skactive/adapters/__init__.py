@@ -1,11 +1,12 @@
-"""Teach the library about a family of models. See :doc:`/guide/extending`."""
+"""Teach the library about a family of models. See :doc:`/guide/adapters`."""
 
-from skactive.adapters._base import FitPolicy, ModelAdapter
-from skactive.adapters._capabilities import (
+from skactive.adapters._base import (
     FisherMixin,
+    FitPolicy,
     LeavesMixin,
     Likelihood,
     MembersMixin,
+    ModelAdapter,
     Prior,
 )
 from skactive.adapters._check import check_adapter

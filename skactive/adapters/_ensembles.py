@@ -9,8 +9,7 @@ from sklearn.utils import check_array
 
 from skactive._data import as_matrix
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters._base import FitPolicy, aligned
-from skactive.adapters._capabilities import LeavesMixin, MembersMixin
+from skactive.adapters._base import FitPolicy, LeavesMixin, MembersMixin, aligned
 from skactive.adapters._pipelines import is_a
 
 _TREES_FOR_IMPORTANCES = 50

@@ -120,10 +120,10 @@ def with_lost_settings(cloned: Any, original: Any) -> Any:
         own_way = getattr(type(part), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
         if own_way is BaseEstimator.__sklearn_clone__ or isinstance(part, FrozenEstimator | type):
             continue
-        twin = cloned.get_params()[name] if name else cloned
-        if lost := _differing(part, twin):
-            twin.set_params(**deepcopy(lost))
-        if lost and (lost := _differing(part, twin)):
+        copied = cloned.get_params()[name] if name else cloned
+        if lost := _differing(part, copied):
+            copied.set_params(**deepcopy(lost))
+        if lost and (lost := _differing(part, copied)):
             raise ValueError(
                 f"A clone of {type(part).__name__} loses its settings {list(lost)}, and set_params "
                 "does not restore them. Wrap it in an estimator that sets them in `fit`."
@@ -264,11 +264,11 @@ def _plain(value: Any) -> Any:
     return repr(value) if isinstance(value, str | Number | None) else type(value).__name__
 
 
-def _differing(original: Any, twin: Any) -> dict[str, Any]:
+def _differing(original: Any, copied: Any) -> dict[str, Any]:
     def comparable(value: Any) -> Any:
         return _plain(list(value.items()) if isinstance(value, dict) else value)
 
-    kept, settings = twin.get_params(deep=False), original.get_params(deep=False).items()
+    kept, settings = copied.get_params(deep=False), original.get_params(deep=False).items()
     return {
         name: value for name, value in settings if comparable(value) != comparable(kept.get(name))
     }

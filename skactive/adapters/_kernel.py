@@ -9,8 +9,7 @@ from sklearn.base import is_classifier
 
 from skactive._numerics.matrices import dense
 from skactive._typing import FloatArray, Matrix, Rows
-from skactive.adapters._base import ModelAdapter
-from skactive.adapters._capabilities import FisherMixin, Prior, hyperparameter
+from skactive.adapters._base import FisherMixin, ModelAdapter, Prior, hyperparameter
 from skactive.adapters._pipelines import is_a
 
 _NOT_COVARIANCES = ("sigmoid", "additive_chi2", "precomputed")

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from skactive._data import as_matrix
 from skactive._numerics.matrices import is_finite, softmax_in_place
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._capabilities import FisherMixin, Likelihood, Prior, hyperparameter
+from skactive.adapters._base import FisherMixin, Likelihood, Prior, hyperparameter
 from skactive.adapters._pipelines import is_a
 
 # These average their loss over the rows, so their penalty counts once for each label.

@@ -9,17 +9,16 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from skactive._checks import check_option
-from skactive._data import take
-from skactive._data.rows import loaded
+from skactive._data import loaded, take
 from skactive._numerics.matrices import is_finite
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._base import ModelAdapter
-from skactive.adapters._capabilities import (
+from skactive.adapters._base import (
     FisherMixin,
     LayersMixin,
     LeavesMixin,
     Likelihood,
     MembersMixin,
+    ModelAdapter,
     Prior,
 )
 from skactive.adapters._linear import LogisticAdapter
@@ -106,7 +105,7 @@ class Model(CarriesAdapter):
         return self.is_fitted and self.why_constant is None
 
     def supports(self, capability: str) -> bool:
-        """Whether the model has one of the capabilities that :doc:`/guide/extending` lists."""
+        """Whether the model has one of the capabilities that :doc:`/guide/custom` lists."""
         return self._first_unmet(capability) is None
 
     def require(self, capability: str, needed_by: str) -> None:

@@ -157,7 +157,7 @@ def arranged(fitted: Any, X: Rows, X_labeled: Rows = None) -> Rows:
     return X
 
 
-def conformed(estimator: Any, X: Rows, name: str) -> Rows:
+def as_expected_by(estimator: Any, X: Rows, name: str) -> Rows:
     """Rows for an estimator that is yet to be fitted. A frozen start knows its columns already."""
     check_texts(estimator, X, name)
     steps, _ = split(estimator)

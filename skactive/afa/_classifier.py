@@ -1,7 +1,7 @@
 """AFAClassifier, the result of an acquisition, and the checks of their arguments."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skactive._checks import check_count, check_option, check_share, is_na
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows, Seed
+from skactive._utils import with_parameters
 from skactive.afa import _storage
 from skactive.afa._agent import Episodes, Fetcher
 from skactive.afa._columns import fit_columns, read_table
@@ -48,6 +49,7 @@ class Acquisition:
     order: IntArray
 
 
+@with_parameters
 class AFAClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that decides, row by row, which features are worth their price.
 
@@ -132,42 +134,23 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
     True True
     """
 
-    def __init__(
-        self,
-        *,
-        costs: Any = None,
-        groups: Any = None,
-        shared_costs: Any = None,
-        cost_weight: float | str = "auto",
-        budget: float | None = None,
-        policy: str = "dqn",
-        encoder: str = "auto",
-        reward: str = "step",
-        joint: bool = True,
-        class_weight: Any = None,
-        max_steps: int | str = "auto",
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 8,
-        device: Any = "cpu",
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.costs = costs
-        self.groups = groups
-        self.shared_costs = shared_costs
-        self.cost_weight = cost_weight
-        self.budget = budget
-        self.policy = policy
-        self.encoder = encoder
-        self.reward = reward
-        self.joint = joint
-        self.class_weight = class_weight
-        self.max_steps = max_steps
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    _: KW_ONLY
+    costs: Any = None
+    groups: Any = None
+    shared_costs: Any = None
+    cost_weight: float | str = "auto"
+    budget: float | None = None
+    policy: str = "dqn"
+    encoder: str = "auto"
+    reward: str = "step"
+    joint: bool = True
+    class_weight: Any = None
+    max_steps: int | str = "auto"
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 8
+    device: Any = "cpu"
+    random_state: Seed = None
+    verbose: int = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ from zlib import error as ZlibError
 import numpy as np
 import torch
 
-from skactive._files import draft_of
+from skactive._utils import draft_of
 from skactive.afa._agent import Agent, Settings
 from skactive.afa._columns import Basis, Columns
 from skactive.afa._prices import Prices

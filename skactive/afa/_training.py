@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from skactive._checks import check_memory
-from skactive._progress import progress
 from skactive._typing import BoolArray, FloatArray, IntArray, Seed
+from skactive._utils import progress
 from skactive.afa._agent import ActionValues, Agent, Settings
 from skactive.afa._columns import Basis, fit_basis
 from skactive.afa._experience import (

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from skactive._data import Pool
-from skactive._files import draft_of
 from skactive._typing import IntArray, Rows
+from skactive._utils import draft_of
 from skactive.campaign._alignment import LABEL_EXPORT_COLUMNS, cell_hash, make_stamp, sent_cells
 from skactive.campaign._cells import fold, is_blank, whole_number
 from skactive.campaign._data import Data, display_columns, match_columns

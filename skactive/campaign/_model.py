@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from skactive._data import CandidateSet, take
+from skactive._data import CandidateSet, subset, take
 from skactive._data.labels import as_column, check_classes, check_known, check_labels
 from skactive._data.rejected import (
     MOST_NAMED,
@@ -20,7 +20,6 @@ from skactive._data.rejected import (
     takes_some_row,
     trial_of,
 )
-from skactive._data.rows import subset
 from skactive._learner import ActiveLearner
 from skactive._learner.base import trainer_of, with_trainer
 from skactive._learner.diagnosis import trained

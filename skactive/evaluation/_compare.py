@@ -13,18 +13,17 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skactive._checks import check_count, check_option, check_share
-from skactive._data import as_rows, check_positions, check_same_order
+from skactive._data import as_rows, check_positions, check_same_order, subset
 from skactive._data.labels import check_labels
 from skactive._data.rejected import renumbered
-from skactive._data.rows import subset
 from skactive._learner import ActiveLearner
 from skactive._learner.base import draw_seed
 from skactive._learner.settings import check_settings
 from skactive._learner.simulation import round_ends, rounds
-from skactive._progress import progress
 from skactive._stats import Estimate, number_format, t_half_width
 from skactive._trainer.data import as_labeled_data, takes_any_targets
 from skactive._typing import FloatArray, IntArray, Rows, Seed
+from skactive._utils import progress
 from skactive.adapters._base import fits_each_apart
 from skactive.adapters._pipelines import split
 from skactive.evaluation._curves import area, round_score

@@ -10,8 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from skactive._checks import check_option, require
 from skactive._data import as_rows, column_names
-from skactive._query.context import Context
-from skactive._query.scores import NoScoresError
+from skactive._query import Context, NoScoresError
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._pipelines import split, transform
 from skactive.evaluation._compare import Comparison, compare_strategies, mean_and_band

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skactive._checks import check_count, check_share
 from skactive._data import as_pool, as_rows, check_same_order, n_rows, take
-from skactive._data.rejected import rejected_inputs_named
+from skactive._data.rejected import naming_rejected_rows
 from skactive._learner import ActiveLearner
 from skactive._stats import Estimate, MeanLoss, check_probabilities, lure_weights
 from skactive._typing import FloatArray, IntArray, Rows, Seed
@@ -79,7 +79,7 @@ def estimate_score(
     probabilities : array of shape (n,), optional
         Each row's probability when it was drawn. The rows must be in the order drawn.
     pool_size : int, optional
-        The rows on offer at the first draw; `probabilities` need it. With it, the estimate is of
+        The eligible rows at the first draw; `probabilities` need it. With it, the estimate is of
         the score on that pool. Without it, it is of the score on new rows from the same source.
     confidence : float, default=0.95
 
@@ -102,7 +102,7 @@ def estimate_score(
     check_share(confidence, "confidence")
     model, (X, y) = fitted_model(estimator), check_audit(X, targets_for(estimator, y))
     X = rows_for(estimator, X)
-    with rejected_inputs_named(lambda rows: model.predict(rows), X):
+    with naming_rejected_rows(lambda rows: model.predict(rows), X):
         return _estimate(model, X, y, scoring, probabilities, pool_size, confidence)
 
 

@@ -15,7 +15,7 @@ from skactive._data import reordered
 from skactive._learner.base import BaseLearner
 from skactive._typing import BoolArray, Rows
 from skactive.adapters._base import aligned
-from skactive.adapters._pipelines import arranged, is_a
+from skactive.adapters._pipelines import arranged, is_a, last_step
 
 Scorer = Callable[..., float]
 
@@ -102,7 +102,7 @@ class _SharedClasses:
 
 def final_learner(learner: Any) -> Any:
     """The ActiveLearner that `learner` is, or that its pipeline ends in."""
-    last = _last_step(learner)
+    last = last_step(learner)[1]
     if not _is_learner(last):
         raise TypeError(
             f"Expected an ActiveLearner, or a Pipeline that ends in one, got "
@@ -113,7 +113,7 @@ def final_learner(learner: Any) -> Any:
 
 def fitted_model(estimator: Any) -> Any:
     """`estimator`, with the fitted model in the place of any ActiveLearner."""
-    if not _is_learner(_last_step(estimator)):
+    if not _is_learner(last_step(estimator)[1]):
         return estimator
     if not isinstance(estimator, Pipeline):
         return estimator.estimator_
@@ -129,15 +129,11 @@ def rows_for(estimator: Any, X: Rows) -> Rows:
 
 def targets_for(estimator: Any, y: Any) -> Any:
     """y with its columns in the order in which a learner was taught them."""
-    return reordered(y, getattr(_last_step(estimator), "_output_names", None))
+    return reordered(y, getattr(last_step(estimator)[1], "_output_names", None))
 
 
 def n_labels(learner: Any) -> int:
     return len(getattr(final_learner(learner), "y_", np.empty(0)))
-
-
-def _last_step(estimator: Any) -> Any:
-    return _last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def _is_learner(estimator: Any) -> bool:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from skactive._checks import check_count, check_number, check_share, is_na
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix
+from skactive._utils import with_parameters
 
 _TINY = 1e-300  # a floor on probabilities, as two error-free labellers may still disagree
 
 
+@with_parameters
 class DawidSkene(BaseEstimator):
     """The likely class of each item and the errors of each labeller, from their answers alone.
 
@@ -74,18 +76,11 @@ class DawidSkene(BaseEstimator):
     ['cat', 'dog', 'dog']
     """
 
-    def __init__(
-        self,
-        *,
-        smoothing: float = 2.0,
-        prior_accuracy: float = 0.8,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-    ) -> None:
-        self.smoothing = smoothing
-        self.prior_accuracy = prior_accuracy
-        self.max_iter = max_iter
-        self.tol = tol
+    _: KW_ONLY
+    smoothing: float = 2.0
+    prior_accuracy: float = 0.8
+    max_iter: int = 1000
+    tol: float = 1e-4
 
     def fit(
         self, items: Any, labelers: Any, labels: Any, *, known: Mapping[Any, Any] | None = None

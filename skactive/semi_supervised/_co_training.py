@@ -1,6 +1,7 @@
 """Co-training: two classifiers, each on its own view of the rows, pseudo-label for each other."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skactive._checks import check_count, check_share
 from skactive._data import as_rows, column_names, n_rows, take
 from skactive._typing import FloatArray, IntArray, Rows
+from skactive._utils import with_parameters
 from skactive.adapters._fitting import fresh_copy
 from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier, encode_labels
 
@@ -25,6 +27,7 @@ def _has_probabilities(model: "CoTrainingClassifier") -> bool:
     return all(hasattr(each, "predict_proba") for each in model._estimators())
 
 
+@with_parameters
 class CoTrainingClassifier(SemiSupervisedClassifier):
     """Two classifiers that see different features, and label rows for each other.
 
@@ -77,22 +80,13 @@ class CoTrainingClassifier(SemiSupervisedClassifier):
     True
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        views: Any = None,
-        *,
-        second_estimator: Any = None,
-        n_rounds: int = 10,
-        max_fraction: float = 0.8,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.views = views
-        self.second_estimator = second_estimator
-        self.n_rounds = n_rounds
-        self.max_fraction = max_fraction
-        self.random_state = random_state
+    estimator: Any = None
+    views: Any = None
+    _: KW_ONLY
+    second_estimator: Any = None
+    n_rounds: int = 10
+    max_fraction: float = 0.8
+    random_state: int | np.random.RandomState | None = None
 
     def fit(self, X: Rows, y: Any) -> Self:
         """Fit on labelled and unlabelled rows.

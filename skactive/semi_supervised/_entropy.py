@@ -1,7 +1,7 @@
 """Entropy-regularised logistic regression: the estimator, and its loss and gradient."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skactive._checks import check_count, check_number
 from skactive._typing import FloatArray, IntArray, Matrix
+from skactive._utils import with_parameters
 from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier, encode_labels
 
 # The objective has many optima. Raising the entropy weight in steps tracks the supervised one.
@@ -100,6 +101,7 @@ def _class_logits(X: Matrix, coef: FloatArray, intercept: FloatArray) -> FloatAr
     return np.column_stack([np.zeros(len(logits)), logits]) if len(coef) == 1 else logits
 
 
+@with_parameters
 class EntropyRegularizedClassifier(SemiSupervisedClassifier):
     r"""Logistic regression whose boundary keeps away from unlabelled rows.
 
@@ -153,20 +155,12 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
     ['low', 'high']
     """
 
-    def __init__(
-        self,
-        *,
-        entropy_weight: float | str = "auto",
-        balance: float = 1.0,
-        C: float = 1.0,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-    ) -> None:
-        self.entropy_weight = entropy_weight
-        self.balance = balance
-        self.C = C
-        self.max_iter = max_iter
-        self.tol = tol
+    _: KW_ONLY
+    entropy_weight: float | str = "auto"
+    balance: float = 1.0
+    C: float = 1.0
+    max_iter: int = 1000
+    tol: float = 1e-4
 
     def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
         """Fit on labelled and unlabelled rows.

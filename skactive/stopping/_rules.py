@@ -1,6 +1,7 @@
 """The stopping rules, and the test of stable predictions that a campaign shares with them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, field
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,10 +12,11 @@ from sklearn.metrics import check_scoring, cohen_kappa_score, r2_score
 
 from skactive._checks import check_count, check_number, check_share
 from skactive._data import CandidateSet, Pool, as_pool, check_positions, concat
-from skactive._data.rejected import rejected_inputs_named
+from skactive._data.rejected import naming_rejected_rows
 from skactive._learner.settings import check_rule
 from skactive._learner.simulation import NO_ROWS_LEFT, budget_spent
 from skactive._typing import FloatArray, Rows
+from skactive._utils import with_parameters
 from skactive.adapters._model import Model
 from skactive.evaluation import estimate_score
 from skactive.evaluation._estimate import check_audit, get_scoring, score_name
@@ -50,7 +52,7 @@ class Rule(BaseEstimator):
             return None
         model, X_pool = self._estimator_of(learner), rows_for(learner, as_pool(X_pool))
         pool = Pool(X_pool, last.chunk_size, last.n_jobs)
-        with rejected_inputs_named(model.predict, X_pool, "X_pool"):
+        with naming_rejected_rows(model.predict, X_pool, "X_pool"):
             return self._reason(model, pool, n_labels(learner), labeled)
 
     def _check(self, model: Model) -> None:
@@ -64,6 +66,7 @@ class Rule(BaseEstimator):
         raise NotImplementedError
 
 
+@with_parameters
 class StablePredictions(Rule):
     """Stop when new labels no longer change the predictions. This is the rule to try first.
 
@@ -108,18 +111,16 @@ class StablePredictions(Rule):
     'predictions are stable (agreement of at least 0.99 for 3 rounds)'
     """
 
-    _rows: Rows
-    _before: Any
-    _n_labels: int
-    agreements_: list[float]
+    _rows: Rows = field(init=False)
+    _before: Any = field(init=False)
+    _n_labels: int = field(init=False)
+    agreements_: list[float] = field(init=False)
 
-    def __init__(
-        self, threshold: float = 0.99, *, n_rounds: int = 3, step: int = 10, sample_size: int = 2000
-    ) -> None:
-        self.threshold = threshold
-        self.n_rounds = n_rounds
-        self.step = step
-        self.sample_size = sample_size
+    threshold: float = 0.99
+    _: KW_ONLY
+    n_rounds: int = 3
+    step: int = 10
+    sample_size: int = 2000
 
     def _check(self, model: Model) -> None:
         check_share(self.threshold, "threshold", one=True)
@@ -203,6 +204,7 @@ def _label_powerset(before: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
     return np.split(np.unique(codes, axis=0, return_inverse=True)[1].ravel(), 2)
 
 
+@with_parameters
 class TargetScore(Rule):
     """Stop when the whole interval of the score on an audit sample reaches `target`.
 
@@ -238,20 +240,12 @@ class TargetScore(Rule):
     'the audit shows that the target of 0.8 is reached: accuracy ... (95% interval ...)'
     """
 
-    def __init__(
-        self,
-        target: float,
-        X_audit: Rows,
-        y_audit: Any,
-        *,
-        scoring: Any = None,
-        confidence: float = 0.95,
-    ) -> None:
-        self.target = target
-        self.X_audit = X_audit
-        self.y_audit = y_audit
-        self.scoring = scoring
-        self.confidence = confidence
+    target: float
+    X_audit: Rows
+    y_audit: Any
+    _: KW_ONLY
+    scoring: Any = None
+    confidence: float = 0.95
 
     def _check(self, model: Model) -> None:
         scoring = get_scoring(self.scoring, model.estimator)
@@ -278,6 +272,7 @@ class TargetScore(Rule):
         return f"the audit shows that the target of {self.target} is reached: {self.estimate_}"
 
 
+@with_parameters
 class LowUncertainty(Rule):
     """Stop when the mean uncertainty of the unlabelled rows is low.
 
@@ -313,16 +308,10 @@ class LowUncertainty(Rule):
     'little uncertainty remains (a mean of 0.0..., against a threshold of 0.1)'
     """
 
-    def __init__(
-        self,
-        threshold: float | None = None,
-        *,
-        uncertainty: Callable[[Any, Rows], FloatArray] | None = None,
-        min_labels: int = 50,
-    ) -> None:
-        self.threshold = threshold
-        self.uncertainty = uncertainty
-        self.min_labels = min_labels
+    threshold: float | None = None
+    _: KW_ONLY
+    uncertainty: Callable[[Any, Rows], FloatArray] | None = None
+    min_labels: int = 50
 
     def _check(self, model: Model) -> None:
         check_number(self.threshold, "threshold", optional=True)
@@ -370,6 +359,7 @@ def _uncertainty(model: Model, X: Rows) -> FloatArray:
     return 1 - confidence.reshape(len(confidence), -1).prod(axis=1)
 
 
+@with_parameters
 class Budget(BaseEstimator):
     """Stop once the learner has `n_labels` labels, even during a cold start.
 
@@ -390,8 +380,7 @@ class Budget(BaseEstimator):
     'the budget of 2 labels is spent'
     """
 
-    def __init__(self, n_labels: int) -> None:
-        self.n_labels = n_labels
+    n_labels: int
 
     def should_stop(self, learner: Any, X_pool: Rows, *, labeled: Any = None) -> str | None:
         """Why labelling can stop, or None. See :meth:`StablePredictions.should_stop`."""
@@ -399,6 +388,7 @@ class Budget(BaseEstimator):
         return budget_spent(self.n_labels) if n_labels(learner) >= self.n_labels else None
 
 
+@with_parameters
 class AnyOf(BaseEstimator):
     """Stop when any of several rules says so, and give the reason of the first that does.
 
@@ -412,8 +402,7 @@ class AnyOf(BaseEstimator):
     >>> rule = AnyOf([StablePredictions(), Budget(500)])
     """
 
-    def __init__(self, rules: Sequence[Any]) -> None:
-        self.rules = rules
+    rules: Sequence[Any]
 
     def should_stop(self, learner: Any, X_pool: Rows, *, labeled: Any = None) -> str | None:
         """Why labelling can stop, or None. See :meth:`StablePredictions.should_stop`."""

@@ -1,8 +1,7 @@
 """Query strategies, and what is needed to write and check a new one."""
 
-from skactive._query.context import Context
-from skactive._query.strategy import Strategy, register_names
-from skactive._query.template import GreedyStrategy
+from skactive._query import Context, GreedyStrategy, Strategy
+from skactive._query.strategy import register_names
 from skactive.strategies._auto import Auto
 from skactive.strategies._check import check_strategy
 from skactive.strategies._combinators import Shortlist, Subsample, Switch
@@ -20,10 +19,9 @@ from skactive.strategies._diversity.distance import BADGE, LCMD, CoreSet
 from skactive.strategies._diversity.graph import Graph
 from skactive.strategies._diversity.hierarchical import Hierarchical
 from skactive.strategies._diversity.submodular import SubmodularGreedy
+from skactive.strategies._expected_error import Disagreement, ExpectedError
 from skactive.strategies._imbalance import ClassBalanced, CostSensitiveMargin, RareClass
-from skactive.strategies._loss.disagreement import Disagreement
-from skactive.strategies._loss.expected_error import ExpectedError
-from skactive.strategies._loss.learning_loss import LearningLoss
+from skactive.strategies._learning_loss import LearningLoss
 from skactive.strategies._random import Random, Stochastic
 from skactive.strategies._uncertainty import (
     class_probabilities,

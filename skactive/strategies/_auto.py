@@ -5,9 +5,7 @@ from typing import Any
 from skactive._checks import check_count
 from skactive._data import n_rows, take
 from skactive._numerics.matrices import row_cells
-from skactive._query.context import Context
-from skactive._query.strategy import Picks, as_strategy
-from skactive.adapters._model import Model
+from skactive._query import Context, Model, Picks, as_strategy
 from skactive.strategies._combinators import Delegating, Shortlist, Subsample
 from skactive.strategies._design.smooth import KernelVarianceReduction, RobustDesign
 from skactive.strategies._uncertainty import or_default_uncertainty

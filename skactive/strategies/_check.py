@@ -9,13 +9,17 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from skactive._data import Pool, as_rows, n_rows, take
-from skactive._query.arguments import make_context, with_outputs_counted
-from skactive._query.scores import NegativeUtilityError
-from skactive._query.strategy import compatible_strategy, describe
+from skactive._query import (
+    Model,
+    NegativeUtilityError,
+    compatible_strategy,
+    describe,
+    make_context,
+    with_outputs_counted,
+)
 from skactive._trainer import LabeledData, Trainer
 from skactive._typing import IntArray, Rows
 from skactive.adapters._check import expect, must, toy_data
-from skactive.adapters._model import Model
 from skactive.strategies._auto import ColdStart
 
 _POOL_SIZE = 20

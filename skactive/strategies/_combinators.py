@@ -4,10 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from skactive._checks import check_count
-from skactive._query.context import Context
-from skactive._query.strategy import Picks, Strategy
+from skactive._query import Context, Model, Picks, Strategy
 from skactive._typing import FloatArray, IntArray
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 
 
 class Delegating(Strategy):
@@ -25,6 +24,7 @@ class Delegating(Strategy):
         return context.scores(self._active(context), positions)
 
 
+@with_parameters
 class Subsample(Delegating):
     """Let a costly strategy choose within a fresh uniform sample of the eligible rows.
 
@@ -35,9 +35,8 @@ class Subsample(Delegating):
         The sample's size. It is raised to the batch's if that is larger.
     """
 
-    def __init__(self, strategy: Any, size: int = 1_000) -> None:
-        self.strategy = strategy
-        self.size = size
+    strategy: Any
+    size: int = 1_000
 
     def check(self, model: Model) -> None:
         check_count(self.size, "size")
@@ -52,6 +51,7 @@ class Subsample(Delegating):
         return self.strategy
 
 
+@with_parameters
 class Shortlist(Delegating):
     """Let one strategy draw up a shortlist, and another choose the batch from it.
 
@@ -71,10 +71,9 @@ class Shortlist(Delegating):
     >>> strategy = Shortlist("margin", "core_set", size=200)
     """
 
-    def __init__(self, first: Any, then: Any, size: int | None = None) -> None:
-        self.first = first
-        self.then = then
-        self.size = size
+    first: Any
+    then: Any
+    size: int | None = None
 
     def check(self, model: Model) -> None:
         check_count(self.size, "size", optional=True)
@@ -91,6 +90,7 @@ class Shortlist(Delegating):
         return self.then
 
 
+@with_parameters
 class Switch(Delegating):
     """Use one strategy until there are `after` labels, and another from then on.
 
@@ -100,10 +100,9 @@ class Switch(Delegating):
     after : int, default=50
     """
 
-    def __init__(self, first: Any, then: Any, after: int = 50) -> None:
-        self.first = first
-        self.then = then
-        self.after = after
+    first: Any
+    then: Any
+    after: int = 50
 
     def check(self, model: Model) -> None:
         check_count(self.after, "after", minimum=0)

@@ -1,20 +1,21 @@
 """Strategies for rare classes, and for errors that cost different amounts."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skactive._checks import check_option
-from skactive._query.context import Context
-from skactive._query.strategy import Picks, Strategy
+from skactive._query import Context, Model, Picks, Strategy
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 from skactive.strategies._combinators import Delegating
 from skactive.strategies._uncertainty import margin, or_default_uncertainty
 
 
+@with_parameters
 class ClassBalanced(Delegating):
     """Share a batch evenly among the predicted classes, and let a strategy choose within each.
 
@@ -41,8 +42,7 @@ class ClassBalanced(Delegating):
     requires = ("classifier", "single_output")
     needs_model = True
 
-    def __init__(self, strategy: Any = None) -> None:
-        self.strategy = strategy
+    strategy: Any = None
 
     def sub_strategies(self, model: Model) -> list[Any]:
         return [or_default_uncertainty(self.strategy, model)]
@@ -67,6 +67,7 @@ class ClassBalanced(Delegating):
         return or_default_uncertainty(self.strategy, context.model)
 
 
+@with_parameters
 class RareClass(Delegating):
     """Find as many rows of one class as possible.
 
@@ -93,8 +94,7 @@ class RareClass(Delegating):
 
     requires = ("confidence", "single_output")
 
-    def __init__(self, label: Any = None) -> None:
-        self.label = label
+    label: Any = None
 
     def check(self, model: Model) -> None:
         if self.label is not None and model.all_classes is not None:
@@ -124,6 +124,7 @@ class RareClass(Delegating):
         return "core_set" if context.has_features else "random"
 
 
+@with_parameters
 class CostSensitiveMargin(Strategy):
     """Ask about the rows for which the two cheapest decisions are nearest in expected cost.
 
@@ -152,9 +153,9 @@ class CostSensitiveMargin(Strategy):
 
     requires = ("probabilities", "single_output")
 
-    def __init__(self, cost_matrix: Any = None, *, threshold: float | None = None) -> None:
-        self.cost_matrix = cost_matrix
-        self.threshold = threshold
+    cost_matrix: Any = None
+    _: KW_ONLY
+    threshold: float | None = None
 
     def check(self, model: Model) -> None:
         self._costs()

@@ -1,5 +1,6 @@
 """Strategies that draw their batch at random, with known probabilities."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,18 @@ from scipy.special import logsumexp
 from skactive._checks import check_number
 from skactive._data import CandidateSet
 from skactive._numerics.greedy import random_keys
-from skactive._query.context import Context
-from skactive._query.strategy import Picks, Strategy, as_strategy, compatible_strategy, describe
-from skactive._query.template import BatchStrategy
+from skactive._query import (
+    BatchStrategy,
+    Context,
+    Model,
+    Picks,
+    Strategy,
+    as_strategy,
+    compatible_strategy,
+    describe,
+)
 from skactive._typing import FloatArray, IntArray
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 from skactive.strategies._combinators import Switch
 
 
@@ -37,6 +45,7 @@ class Random(BatchStrategy):
         return picks, 1 / (context.n_candidates - np.arange(len(picks[0])))
 
 
+@with_parameters
 class Stochastic(Strategy):
     """Sample the batch without replacement, in proportion to `utility ** beta`.
 
@@ -72,10 +81,10 @@ class Stochastic(Strategy):
 
     needs_model = False
 
-    def __init__(self, strategy: Any, beta: float = 1.0, *, uniform: float = 0.0) -> None:
-        self.strategy = strategy
-        self.beta = beta
-        self.uniform = uniform
+    strategy: Any
+    beta: float = 1.0
+    _: KW_ONLY
+    uniform: float = 0.0
 
     def check(self, model: Model) -> None:
         check_number(self.beta, "beta", zero=True)

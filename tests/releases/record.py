@@ -4,12 +4,15 @@ At each release, run `python tests/releases/record.py` with the released code, a
 folder that it makes. Never run it again for that version.
 """
 
+import inspect
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -46,9 +49,38 @@ def contents(campaign):
     }
 
 
+def picklable():
+    """One of each public class that users pickle, with no fitted scikit-learn model inside."""
+    from skactive import evaluation, stopping, strategies
+
+    needed = {"strategy": "margin", "first": "margin", "then": "random", "objective": max}
+    objects = {}
+    for name in strategies.__all__:
+        if inspect.isclass(kind := getattr(strategies, name)) and name != "Context":
+            parameters = inspect.signature(kind).parameters
+            objects[name] = kind(**{key: needed[key] for key in needed if key in parameters})
+    rule = stopping.AnyOf([stopping.StablePredictions(), stopping.LowUncertainty()])
+    learner = skactive.ActiveLearner(
+        LogisticRegression(), strategies.entropy, stopping=rule, random_state=0
+    )
+    stream = skactive.StreamLearner(LogisticRegression(), random_state=0)
+    stream.query(FEATURES)
+    return objects | {
+        "learner": learner.teach(FEATURES[:3], ["a"] * 3, sample_weight=[1, 2, 3]),
+        "pipeline": skactive.ActivePipeline([("learner", learner)]),
+        "stream": stream.teach(FEATURES[:3], ["a"] * 3),
+        "scorer": evaluation.make_area_scorer(),
+        "estimate": evaluation.estimate_score(DummyClassifier().fit([0], [0]), [0, 0], [0, 1]),
+        "comparison": evaluation.compare_strategies(
+            LogisticRegression(), FEATURES, FEATURES[:, 0] > 0.5, "margin", budget=20, cv=2
+        ),
+    }
+
+
 def record(folder):
     from skactive.afa import AFAClassifier
 
+    (folder / "objects.pkl").write_bytes(pickle.dumps(picklable()))
     campaign, facts = open_campaign(folder / "campaign.db", audit_size=5), {}
     first = campaign.export_batch(folder / "imported.csv", 6, columns=["text"], labeler="a")
     sheet = pd.read_csv(folder / "imported.csv", dtype=str)

@@ -1,14 +1,15 @@
 """What users stored with each release still opens, whole. See `record.py`."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.campaign.sheets import edit
-from tests.releases.record import FEATURES, TRUTH, contents, open_campaign
+from tests.releases.record import FEATURES, TRUTH, contents, open_campaign, picklable
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
@@ -59,3 +60,16 @@ def test_an_afa_model_predicts_what_it_did(folder, facts):
 
     found = AFAClassifier.load(folder / "afa.npz").predict_proba(FEATURES[:10])
     assert_allclose(found, facts["afa"], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_pickles_load_as_todays_classes_and_go_on(folder):
+    stored, fresh = pickle.loads((folder / "objects.pkl").read_bytes()), picklable()
+    assert len(stored) > 30
+    for name, value in stored.items():
+        assert type(value) is type(fresh[name]), name
+    assert repr(stored["estimate"]) == repr(fresh["estimate"])
+    for name in ("learner", "stream"):
+        old, new = (each[name].teach(FEATURES[3:6], ["b"] * 3) for each in (stored, fresh))
+        assert_allclose(old.predict_proba(FEATURES), new.predict_proba(FEATURES))
+        assert_array_equal(old.query(FEATURES), new.query(FEATURES))

@@ -1,4 +1,4 @@
-"""Every named strategy keeps the contract, with every kind of model and data, or refuses."""
+"""Every strategy keeps the contract, with every kind of model and data, or refuses."""
 
 import re
 import tracemalloc
@@ -9,34 +9,34 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import ensemble, linear_model, svm
-from sklearn.base import is_classifier
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
-from sklearn.multiclass import OneVsRestClassifier, OutputCodeClassifier
+from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from skactive import ActiveLearner
 from skactive import strategies as s
 from skactive._data import take
-from tests.problems import blobs, fitted, line, sentences, table, table_model, text_model
+from skactive._query import as_strategy
+from skactive.adapters._nets.adapter import ADAPTERS as NET_ADAPTERS
+from skactive.adapters._pipelines import split
+from skactive.adapters._registry import _BUILT_IN, adapter_class
+from tests.problems import blobs, fitted, sentences, table, table_model, text_model
+from tests.strategies.compatibility import (
+    FAMILIES,
+    NEEDS,
+    REASONS,
+    TABLE,
+    as_rst,
+    resolved,
+    why_refused,
+)
 
 NAMES = s.get_strategy_names()
-# What each strategy needs of a model, as doc/guide/strategies.rst states it. The rest need nothing.
-NEEDED_BY = {
-    "classes": {"disagreement", "hierarchical"},
-    "confidence": {"least_confident", "margin", "entropy", "badge", "expected_error"},
-    "spread": {"predictive_std"},
-    "fisher": {"variance_reduction", "a_optimal", "d_optimal"},
+FOR_REGRESSORS_ONLY = {"predictive_std"}
+FOR_CLASSIFIERS_ONLY = {
+    name for names, needs in NEEDS.items() if "classes" in needs for name in names
 }
-FOR_REGRESSORS_ONLY = NEEDED_BY["spread"]
-FOR_CLASSIFIERS_ONLY = NEEDED_BY["classes"] | NEEDED_BY["confidence"]
 VARIANTS = [
     s.VarianceReduction(exact=True, prior_precision=2.0),
     s.FacilityLocation(weights="entropy", optimizer="stochastic"),
@@ -52,41 +52,6 @@ VARIANTS = [
     s.Stochastic("bald", beta=2),
     s.Switch("core_set", s.Subsample(s.Stochastic("margin"), 10), after=5),
 ]
-# What each model has. doc/guide/fisher.rst lists the models that have Fisher features.
-MODELS = {
-    LogisticRegression(): "classes confidence fisher",
-    linear_model.RidgeClassifier(): "classes confidence fisher",
-    linear_model.SGDClassifier(): "classes confidence fisher",
-    LinearDiscriminantAnalysis(): "classes confidence fisher",
-    svm.LinearSVC(): "classes confidence fisher",
-    svm.SVC(): "classes confidence fisher",
-    GaussianNB(): "classes confidence",
-    KNeighborsClassifier(3): "classes confidence",
-    DecisionTreeClassifier(): "classes confidence fisher",
-    ensemble.RandomForestClassifier(3): "classes confidence fisher",
-    ensemble.BaggingClassifier(n_estimators=3, max_features=2): "classes confidence",
-    ensemble.AdaBoostClassifier(n_estimators=3): "classes confidence",
-    ensemble.GradientBoostingClassifier(n_estimators=2): "classes confidence fisher",
-    ensemble.VotingClassifier([("a", GaussianNB()), ("b", svm.LinearSVC())]): "classes",
-    GaussianProcessClassifier(optimizer=None): "classes confidence fisher",
-    MLPClassifier(5, max_iter=5): "classes confidence fisher",
-    OneVsRestClassifier(svm.SVC()): "classes confidence",
-    OutputCodeClassifier(GaussianNB()): "classes",
-    Ridge(): "fisher",
-    linear_model.LinearRegression(): "fisher",
-    linear_model.BayesianRidge(): "spread fisher",
-    linear_model.Lasso(0.1): "fisher",
-    linear_model.PoissonRegressor(): "fisher",
-    svm.SVR(): "fisher",
-    KernelRidge(kernel="rbf"): "fisher",
-    GaussianProcessRegressor(optimizer=None): "spread fisher",
-    KNeighborsRegressor(3): "",
-    ensemble.ExtraTreesRegressor(3): "spread fisher",
-    ensemble.HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=2): "",
-    MLPRegressor(hidden_layer_sizes=5, max_iter=5): "fisher",
-    TransformedTargetRegressor(Ridge()): "",
-    GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=2): "fisher",
-}
 
 
 @pytest.mark.parametrize("strategy", [*NAMES, *VARIANTS], ids=str)
@@ -99,22 +64,44 @@ def test_check_strategy_with_a_regressor(name):
     s.check_strategy(name, linear_model.BayesianRidge())
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
-def test_a_model_is_refused_by_the_strategies_whose_needs_it_lacks_and_by_no_other(model):
-    X, y = blobs(21) if is_classifier(model) else line(21)
-    y = np.array(["a", "b", "c"])[y] if is_classifier(model) else np.exp(y / 3)
-    lacks = set(NEEDED_BY) - set(MODELS[model].split())
-    refusing = {name for need in lacks for name in NEEDED_BY[need]}
-    for name in NAMES:
-        learner = ActiveLearner(model, name, random_state=0)
-        if name in refusing:
-            with pytest.raises(ValueError, match=f"'{name}' needs .*, but .* Try '") as refusal:
-                learner.query(X[15:], 3)
-            suggestions = re.findall(r"'(\w+)'", str(refusal.value).partition("Try ")[2])
-            assert set(suggestions) <= set(NAMES) - refusing, name
+def test_the_table_has_every_strategy_and_is_the_guides():
+    listed = [resolved(name) for names in NEEDS for name in names]
+    assert set(NAMES) <= set(listed)
+    covered = {type(as_strategy(each)).__name__ for each in listed}
+    wrappers = {"Shortlist", "Stochastic", "Subsample", "Switch", "SubmodularGreedy"}
+    classes = {name for name in s.__all__ if isinstance(getattr(s, name), type)}
+    assert classes - covered == wrappers | {"Context", "Strategy", "GreedyStrategy"}
+    assert TABLE.read_text("utf-8") == as_rst(), "Run python -m tests.strategies.compatibility"
+
+
+def test_the_table_has_every_adapter():
+    models = (model for family in FAMILIES for model in family.models)
+    assert {adapter_class(split(model)[1]) for model in models} == {*_BUILT_IN, *NET_ADAPTERS}
+
+
+@pytest.mark.parametrize(
+    ("family", "model"),
+    [(family, model) for family in FAMILIES for model in family.models],
+    ids=lambda value: getattr(value, "name", type(value).__name__),
+)
+def test_each_strategy_picks_or_is_refused_for_the_stated_reason(family, model):
+    X, y = family.data(is_classifier(model))
+    refusals = {
+        name: why_refused(family, needs) for names, needs in NEEDS.items() for name in names
+    }
+    warm = ActiveLearner(model, random_state=0).fit(X[:15], y[:15])
+    for name, reason in refusals.items():
+        warm.set_params(strategy=resolved(name))
+        if reason is None:
+            assert len(set(clone(warm).query(X[15:], 3))) == 3, name
+            assert len(set(warm.query(X[15:], 3))) == 3, name
             continue
-        assert len(set(learner.query(X[15:], 3))) == 3, name
-        assert len(set(learner.fit(X[:15], y[:15]).query(X[15:], 3))) == 3, name
+        with pytest.raises(
+            ValueError, match=f"{name}'? needs {REASONS[reason][1]}, but"
+        ) as refusal:
+            warm.query(X[15:], 3)
+        suggestions = re.findall(r"'(\w+)'", str(refusal.value).partition("Try ")[2])
+        assert not any(map(refusals.get, suggestions)), name
 
 
 def with_gaps():

@@ -17,6 +17,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from skactive import ActiveLearner
 from skactive.strategies import AOptimal, DOptimal, VarianceReduction
+from skactive.strategies._design.optimal import FisherLimits, plan_design
 from tests.problems import blobs, fitted, greedy_by_definition, line
 
 CRITERIA = [AOptimal, VarianceReduction, DOptimal]
@@ -265,3 +266,23 @@ def test_an_exact_design_too_large_for_memory_is_refused_with_the_remedy():
     with pytest.raises(MemoryError, match="exact='auto'"):
         learner.query(X)
     assert len(learner.set_params(strategy__exact="auto").query(X)) == 10
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ({"width": 65, "rank": 9}, {"rank": 9, "in_function_space": False, "max_labels": None}),
+        ({"width": 385, "rank": 76}, {"rank": 1, "in_function_space": False}),
+        ({"width": 385, "rank": 3, "pool": 200}, {"rank": 3, "in_function_space": True}),
+        ({"width": np.inf, "rank": 1}, {"max_candidates": 1500, "max_labels": 3000}),
+        ({"width": np.inf, "rank": 1, "n": 2000}, {"max_candidates": 4000}),
+        ({"width": 500, "rank": 1, "pool": 10**7}, {"preselect_by_gain": False}),
+        (
+            {"width": 385, "rank": 76, "exact": True},
+            {"rank": 76, "in_function_space": False, "max_candidates": None, "max_targets": None},
+        ),
+    ],
+)
+def test_the_plan_follows_from_the_sizes_alone(sizes, expected):
+    given = {"pool": 100_000, "chosen": 50, "n": 10, "exact": False, **sizes}
+    assert expected.items() <= vars(plan_design(FisherLimits(), **given)).items()

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 
 from skactive import ActiveLearner
-from skactive.strategies import DOptimal, Shortlist, check_strategy
+from skactive.strategies import CoreSet, DOptimal, Shortlist, Strategy, check_strategy
 from tests.problems import blobs, fitted
 
 X, y = blobs(40)
@@ -182,3 +182,60 @@ def test_a_batch_that_ignores_costs_is_trimmed():
 def test_negative_scores_cannot_be_weighed_against_costs():
     with pytest.raises(ValueError, match="never negative"):
         learner(first_column).query(X, costs=np.ones(40))
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    ["margin", "badge", first_column, FarFromCentre()],
+    ids=["name", "batch", "function", "object"],
+)
+def test_a_context_runs_a_strategy_as_the_learner_does(strategy):
+    arguments = {"labeled": range(15), "costs": 1.0 + y, "max_cost": 7}
+    arguments = {"labeled": range(15)} if strategy is first_column else arguments
+    own = learner(strategy)
+    context = learner("random").make_context(X, **arguments)
+    assert_array_equal(context.select(strategy, 5), own.query(X, 5, **arguments))
+    assert_allclose(context.scores(strategy), own.score_pool(X))
+    assert_allclose(context.scores(strategy, [30, 2]), own.score_pool(X)[[30, 2]])
+
+
+def test_a_context_checks_what_it_is_asked():
+    context = learner("random").make_context(X, exclude=range(3, 40))
+    assert sorted(context.select("margin", 9)) == [0, 1, 2]
+    assert len(context.select("margin", 0)) == 0
+    assert context.n_candidates == len(context.offer) == 3
+    for call, message in [
+        (lambda: context.select("predictive_std", 1), "'predictive_std' needs a regressor"),
+        (lambda: context.scores("margn"), "Did you mean 'margin'"),
+        (lambda: context.select("margin", -1), "n must be an integer of at least 0"),
+        (lambda: context.scores("margin", [-1]), "out of range"),
+        (lambda: context.scores(first_column, non_negative=True), "never negative"),
+        (lambda: context.model.supports("fischer"), "Did you mean 'fisher'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_the_template_lets_a_strategy_override_one_step():
+    class EvenRowsOnly(CoreSet):
+        def choose_candidates(self, context, n):
+            return context.candidates()[::2]
+
+    expected = learner("core_set").query(X, 5, exclude=range(1, 40, 2))
+    assert_array_equal(learner(EvenRowsOnly()).query(X, 5), expected)
+
+
+def test_declared_needs_are_checked_before_any_fit():
+    class Runs(Strategy):
+        requires = ("classifier",)
+
+        def sub_strategies(self, model):
+            return ["d_optimal"]
+
+        def select(self, context, n):
+            return context.select("d_optimal", n)
+
+    with pytest.raises(ValueError, match="Runs needs a classifier, but Ridge is a regressor"):
+        ActiveLearner(Ridge(), Runs()).query(X)
+    with pytest.raises(ValueError, match="'d_optimal' needs"):
+        ActiveLearner(KNeighborsClassifier(), Runs()).query(X)

@@ -15,11 +15,12 @@ from skactive._data import n_rows, take
 from skactive._data.columns import FeatureMap
 from skactive._numerics.matrices import dense
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._base import FitPolicy, ModelAdapter
-from skactive.adapters._capabilities import (
+from skactive.adapters._base import (
     FisherMixin,
+    FitPolicy,
     LayersMixin,
     Likelihood,
+    ModelAdapter,
     Prior,
     softmax_fisher_weights,
 )

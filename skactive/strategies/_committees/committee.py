@@ -1,6 +1,7 @@
 """Query by committee, and the Bayesian strategies that use the same members."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
@@ -10,12 +11,9 @@ from skactive._checks import check_count, check_memory, check_option
 from skactive._data import n_rows, take
 from skactive._numerics import information
 from skactive._numerics.greedy import Objective, sample
-from skactive._query.arguments import target_rows
-from skactive._query.context import Context
-from skactive._query.strategy import Picks, Strategy
-from skactive._query.template import BatchStrategy
+from skactive._query import BatchStrategy, Context, Model, Picks, Strategy, target_rows
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 from skactive.strategies._committees.members import (
     Members,
     check_members,
@@ -37,12 +35,13 @@ _MEASURES: dict[str, Measure] = {
 }
 
 
+@with_parameters
 class _FromMembers(Strategy):
     """A row's score is a measure of the members' predictions for it."""
 
-    def __init__(self, members: Any = "auto", *, n_members: int = 32) -> None:
-        self.members = members
-        self.n_members = n_members
+    members: Any = "auto"
+    _: KW_ONLY
+    n_members: int = 32
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -61,6 +60,7 @@ class _FromMembers(Strategy):
         return partial(_gaussian_information, noise_variance(context))
 
 
+@with_parameters
 class Committee(_FromMembers):
     """Ask about the rows on which a committee of models disagrees.
 
@@ -71,8 +71,8 @@ class Committee(_FromMembers):
         - `"ensemble"`: the model's own members, for forests, bagging, voting and AdaBoost. A net
           is trained again from other initial weights.
         - `"dropout"`: a net with its dropout on, under one fixed mask for each member.
-        - `"laplace"`: Gaussian samples of the weights of a linear model or of a net's last layer.
-        - `"mcmc"`: Hamiltonian Monte Carlo samples of the same weights.
+        - `"laplace"`: Gaussian samples of a linear model's coefficients, or a net's last layer's.
+        - `"mcmc"`: Hamiltonian Monte Carlo samples of the same coefficients.
         - A list: each is fitted on the labels. A Pipeline gets the raw rows, and any other
           estimator takes the place of the model's last step.
         - `"auto"`: the model's own members or dropout if it has them, else Laplace up to 1,024
@@ -97,11 +97,9 @@ class Committee(_FromMembers):
     >>> strategy = Committee([GaussianNB(), DecisionTreeClassifier()], measure="kl")
     """
 
-    def __init__(
-        self, members: Any = "auto", *, measure: str = "auto", n_members: int = 10
-    ) -> None:
-        super().__init__(members, n_members=n_members)
-        self.measure = measure
+    _: KW_ONLY
+    measure: str = "auto"
+    n_members: int = 10
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -118,7 +116,7 @@ class Committee(_FromMembers):
 
 
 class BALD(_FromMembers):
-    """Ask for the labels that would tell most about the model's weights.
+    """Ask for the labels that would tell most about the model's coefficients.
 
     The score is the mutual information between a row's label and the member. For a regressor the
     label is taken as Gaussian, with noise estimated from the residuals.
@@ -136,8 +134,9 @@ class BALD(_FromMembers):
     """
 
 
+@with_parameters
 class BatchBALD(_FromMembers, BatchStrategy):
-    """Pick the batch whose labels together would tell most about the model's weights.
+    """Pick the batch whose labels together would tell most about the model's coefficients.
 
     Greedy on the joint mutual information. For a classifier that cannot exceed
     `log(n_members)`, so the picks of a large batch become arbitrary once it is reached: raise
@@ -160,17 +159,9 @@ class BatchBALD(_FromMembers, BatchStrategy):
 
     requires = ("single_output",)
 
-    def __init__(
-        self,
-        members: Any = "auto",
-        *,
-        n_members: int = 32,
-        n_outcomes: int = 100,
-        max_rows: int | None = 5_000,
-    ) -> None:
-        super().__init__(members, n_members=n_members)
-        self.n_outcomes = n_outcomes
-        self.max_rows = max_rows
+    _: KW_ONLY
+    n_outcomes: int = 100
+    max_rows: int | None = 5_000
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -204,6 +195,7 @@ class BatchBALD(_FromMembers, BatchStrategy):
         return design.objective(FisherRows(D, np.ones((len(D), 1, 1))))
 
 
+@with_parameters
 class EPIG(_FromMembers, BatchStrategy):
     """Ask for the labels that would tell most about the predictions for other rows.
 
@@ -230,19 +222,10 @@ class EPIG(_FromMembers, BatchStrategy):
 
     requires = ("single_output",)
 
-    def __init__(
-        self,
-        members: Any = "auto",
-        *,
-        n_members: int = 32,
-        X_target: Any = None,
-        n_targets: int | None = 100,
-        max_rows: int | None = 5_000,
-    ) -> None:
-        super().__init__(members, n_members=n_members)
-        self.X_target = X_target
-        self.n_targets = n_targets
-        self.max_rows = max_rows
+    _: KW_ONLY
+    X_target: Any = None
+    n_targets: int | None = 100
+    max_rows: int | None = 5_000
 
     def check(self, model: Model) -> None:
         super().check(model)

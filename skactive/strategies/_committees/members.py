@@ -12,13 +12,12 @@ from sklearn.base import is_classifier
 from skactive._checks import check_count, check_option
 from skactive._data import n_rows, take
 from skactive._numerics.matrices import blocks
-from skactive._query.context import Context
+from skactive._query import Context, Model
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._linear import linear_logits
-from skactive.adapters._model import Model
 from skactive.adapters._pipelines import is_frozen, is_pipeline
 from skactive.strategies._committees.posterior import (
-    WeightSamples,
+    PosteriorSamples,
     from_logits,
     has_small_posterior,
     labeled_rows,
@@ -138,7 +137,7 @@ class FittedMembers:
 
 def for_votes(members: Members) -> Members:
     """The same members, spared the softmax where only their first choice counts."""
-    if isinstance(members, FittedMembers | WeightSamples):
+    if isinstance(members, FittedMembers | PosteriorSamples):
         return replace(members, votes_only=True)
     return members
 

@@ -11,10 +11,9 @@ from scipy.linalg import solve_triangular
 from skactive._checks import check_memory
 from skactive._data import take
 from skactive._numerics.matrices import softmax_in_place, with_ones
-from skactive._query.context import Context
+from skactive._query import Context, Model
 from skactive._typing import FloatArray, Matrix, Rows
 from skactive.adapters import Likelihood
-from skactive.adapters._model import Model
 from skactive.strategies._design.fisher import FisherTerms, contrasts, model_prior, prior_diagonal
 from skactive.strategies._design.woodbury import precision_root
 
@@ -23,7 +22,7 @@ Excess = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
 _CHAINS, _ADAPTING_ROUNDS, _BURN_IN_ROUNDS, _LEAPFROG_STEPS = 64, 25, 35, 8
 
-_MAX_DEFAULT_WEIGHTS = 1024
+_MAX_DEFAULT_COEFFICIENTS = 1024
 _INTERCEPT_PRECISION = 1e-2  # weak, yet a sampled intercept stays within reason
 
 
@@ -91,7 +90,7 @@ class Posterior:
     def laplace(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         """Draws from the Gaussian with precision M, in mirrored pairs so that they average 0."""
         half = rng.standard_normal((len(self.R), -(-n_samples // 2)))
-        return self._coloured(np.hstack([half, -half])[:, :n_samples])
+        return self._unwhitened(np.hstack([half, -half])[:, :n_samples])
 
     def hamiltonian(self, excess: Excess, n_samples: int, rng: np.random.Generator) -> FloatArray:
         """Draws from the true posterior, by parallel Hamiltonian chains that M preconditions."""
@@ -116,7 +115,7 @@ class Posterior:
                 step *= np.exp(accept.mean() - 0.8)
             elif round_ >= _BURN_IN_ROUNDS:
                 draws.append(position)
-        return self._coloured(np.hstack(draws)[:, :n_samples])
+        return self._unwhitened(np.hstack(draws)[:, :n_samples])
 
     def energy(self, excess: Excess, changes: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The negative log posterior of each change (m,), and its gradient."""
@@ -125,12 +124,12 @@ class Posterior:
         gradient = shifts(self.Z.T, slopes * self.weights[:, None]) + pull
         return self.weights @ loss + (pull * changes).sum(axis=(0, 1)) / 2, gradient
 
-    def _coloured(self, white: FloatArray) -> FloatArray:
+    def _unwhitened(self, white: FloatArray) -> FloatArray:
         changes = solve_triangular(self.R, white, check_finite=False)
         return changes.reshape(-1, len(self.prior), white.shape[1])
 
     def _whitened_energy(self, excess: Excess, white: FloatArray) -> tuple[FloatArray, FloatArray]:
-        energy, gradient = self.energy(excess, self._coloured(white))
+        energy, gradient = self.energy(excess, self._unwhitened(white))
         flat = gradient.reshape(white.shape)
         return energy, solve_triangular(self.R, flat, trans="T", check_finite=False)
 
@@ -138,7 +137,7 @@ class Posterior:
 def has_small_posterior(context: Context) -> bool:
     """Whether the Laplace approximation exists, and is quick enough to be a default."""
     has_one = context.model.supports("posterior") and len(context.y_labeled) > 0
-    return has_one and _n_weights(context) <= _MAX_DEFAULT_WEIGHTS
+    return has_one and _n_coefficients(context) <= _MAX_DEFAULT_COEFFICIENTS
 
 
 def labeled_rows(context: Context, user: str) -> Rows:
@@ -150,12 +149,12 @@ def labeled_rows(context: Context, user: str) -> Rows:
     return context.X_labeled
 
 
-def weight_posterior(context: Context) -> Posterior:
+def fit_posterior(context: Context) -> Posterior:
     """The prior and the labelled rows' Fisher information."""
-    size = _n_weights(context)
+    size = _n_coefficients(context)
     check_memory(
         5 * size**2,
-        job=f"A posterior over {size:,} weights",
+        job=f"A posterior over {size:,} coefficients",
         remedy="Use members='bootstrap', or fewer features.",
     )
     Z, fisher_weights = context.model.fisher_terms(labeled_rows(context, "A posterior"))
@@ -186,8 +185,8 @@ def noise_variance(context: Context) -> Any:
 
 
 @dataclass(frozen=True)
-class WeightSamples:
-    """Members that differ from the model in the weights of its last linear layer."""
+class PosteriorSamples:
+    """Members that differ from the model in the coefficients of its last linear layer."""
 
     model: Model
     changes: FloatArray  # (r, d, members)
@@ -211,18 +210,18 @@ def from_logits(logits: FloatArray, votes_only: bool) -> FloatArray:
     return logits.swapaxes(1, 2)
 
 
-def laplace_members(context: Context, n_members: int) -> WeightSamples:
-    changes = weight_posterior(context).laplace(n_members, context.rng)
+def laplace_members(context: Context, n_members: int) -> PosteriorSamples:
+    changes = fit_posterior(context).laplace(n_members, context.rng)
     if not (context.model.is_classifier or _is_generalized(context.model)):
         changes *= np.sqrt(noise_variance(context))
-    return WeightSamples(context.model, changes)
+    return PosteriorSamples(context.model, changes)
 
 
-def mcmc_members(context: Context, n_members: int, temperature: float = 1.0) -> WeightSamples:
+def mcmc_members(context: Context, n_members: int, temperature: float = 1.0) -> PosteriorSamples:
     model = context.model
     if not (model.is_classifier or _is_generalized(model)):
         return laplace_members(context, n_members)  # for least squares it is exact
-    posterior = weight_posterior(context).tempered(temperature)
+    posterior = fit_posterior(context).tempered(temperature)
     outputs = model.outputs(context.X_labeled)
     if model.is_classifier:
         excess = partial(softmax_excess, outputs)
@@ -230,13 +229,13 @@ def mcmc_members(context: Context, n_members: int, temperature: float = 1.0) -> 
         excess = partial(
             tweedie_excess, outputs, context.y_labeled, model.likelihood.variance_power
         )
-    return WeightSamples(model, posterior.hamiltonian(excess, n_members, context.rng))
+    return PosteriorSamples(model, posterior.hamiltonian(excess, n_members, context.rng))
 
 
 def _is_generalized(model: Model) -> bool:
     return model.likelihood != Likelihood()
 
 
-def _n_weights(context: Context) -> int:
+def _n_coefficients(context: Context) -> int:
     terms = FisherTerms.join([context.model.fisher_terms(take(context.pool.X, slice(1)))])
     return (terms.Z.shape[1] + 1) * terms.rank

@@ -13,10 +13,9 @@ from scipy.linalg import helmert, qr
 
 from skactive._data import n_rows, take
 from skactive._numerics.matrices import blocks, dense, gram, psd_root, stack, with_ones
-from skactive._query.context import Context
+from skactive._query import Context, Model
 from skactive._typing import FloatArray, IntArray, Matrix
 from skactive.adapters import Prior
-from skactive.adapters._model import Model
 
 WEAK = 1e-6  # the precision of a prior that only keeps M invertible
 
@@ -172,7 +171,7 @@ def chosen_terms(context: Context, model: Model) -> FisherTerms:
 
 
 def model_prior(context: Context, precision: float | None) -> tuple[Prior, float]:
-    """The prior of the weights, and the precision of the intercept."""
+    """The prior of the coefficients, and the precision of the intercept."""
     weights = context.sample_weight
     prior = context.model.prior(len(context.y_labeled) if weights is None else weights.sum())
     if precision is None:

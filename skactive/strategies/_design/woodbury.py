@@ -168,7 +168,7 @@ class _Deferred(_Woodbury):
         self._pile = np.hstack([self._pile, W])
 
 
-class Narrowed:
+class ShortlistedDesign:
     """A design's criterion on a shortlist that is drawn up afresh every `period` picks.
 
     `shortlist(gains)` gives the indices to keep. Rows that are off it gain 0 for the time being.
@@ -183,7 +183,7 @@ class Narrowed:
     ) -> None:
         self.rows, self.shortlist, self.period = rows, shortlist, period
         self.picks: list[int] = []
-        self._draw_up(design)
+        self._new_shortlist(design)
 
     def gains(self, candidates: IntArray) -> FloatArray:
         gains = np.zeros(len(self.rows))
@@ -197,9 +197,9 @@ class Narrowed:
             self._inner.add(int(place[0]))
         else:
             R = add_rows(self._inner.design.R, _factor(self.rows, candidate).T)
-            self._draw_up(PrimalDesign(R, self._inner.design.target))
+            self._new_shortlist(PrimalDesign(R, self._inner.design.target))
 
-    def _draw_up(self, design: PrimalDesign) -> None:
+    def _new_shortlist(self, design: PrimalDesign) -> None:
         gains = design.first_gains(self.rows)
         gains[self.picks] = 0
         self._kept = self.shortlist(gains)
@@ -288,7 +288,7 @@ class DualDesign:
             prior = _covariance(self.kernel, rows, self.target)
             prior -= explained.T @ self._explained_target
             return prior
-        # The weights matter only within the span of these rows, so a basis of it stands for them.
+        # The coefficients matter only within the span of these rows, so a basis of it will do.
         both = FisherRows(stack([self.chosen.Z, rows.Z]), np.concatenate([self.chosen.S, rows.S]))
         prior = np.vstack([psd_root(_covariance(part, both, both)) for part in self.target]).T
         return prior[len(explained) :] - explained.T @ self._whiten(prior[: len(explained)])

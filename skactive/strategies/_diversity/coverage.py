@@ -1,7 +1,7 @@
 """Batches that cover the pool: facility location, herding and the log-determinant."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
 
@@ -19,12 +19,10 @@ from skactive._numerics.distances import (
 )
 from skactive._numerics.greedy import Objective
 from skactive._numerics.matrices import blocks, squared_norms, stack, widened
-from skactive._query.context import Context
+from skactive._query import Context, GreedyStrategy, Model, Picks, row_limit
 from skactive._query.preselection import check_exact, distance_scorer, is_exact, preselect
-from skactive._query.strategy import Picks
-from skactive._query.template import GreedyStrategy, row_limit
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 from skactive.strategies._design.fisher import FisherRows
 from skactive.strategies._design.woodbury import DualDesign
 from skactive.strategies._uncertainty import or_default_uncertainty
@@ -40,6 +38,7 @@ def squared_bandwidth(bandwidth: float | None, points: Points) -> float:
     return _BANDWIDTH_SHARE**2 * typical_squared_distance(points)
 
 
+@with_parameters
 class FacilityLocation(GreedyStrategy):
     """Pick rows such that every pool row has a similar one among the labelled and the picked.
 
@@ -73,18 +72,11 @@ class FacilityLocation(GreedyStrategy):
 
     needs_model = False
 
-    def __init__(
-        self,
-        *,
-        weights: Any = None,
-        optimizer: str = "lazy",
-        max_rows: int | None = 10_000,
-        exact: bool | str = "auto",
-    ) -> None:
-        self.weights = weights
-        self.optimizer = optimizer
-        self.max_rows = max_rows
-        self.exact = exact
+    _: KW_ONLY
+    weights: Any = None
+    optimizer: str = "lazy"
+    max_rows: int | None = 10_000
+    exact: bool | str = "auto"
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -96,8 +88,8 @@ class FacilityLocation(GreedyStrategy):
     def _utility(self, model: Model) -> Any:
         return self.weights
 
-    def _coverage(self, offered: Points, rows: Points, chosen: Points, w: FloatArray) -> Objective:
-        return EuclideanCoverage(offered, rows, chosen, w)
+    def _coverage(self, eligible: Points, rows: Points, chosen: Points, w: FloatArray) -> Objective:
+        return EuclideanCoverage(eligible, rows, chosen, w)
 
     @property
     def _limit(self) -> int | None:
@@ -148,12 +140,13 @@ class FacilityLocation(GreedyStrategy):
         self, context: Context, candidates: IntArray, covered: _Covered | None = None
     ) -> Objective:
         Z, w = covered or self._covered(context)
-        rows, offered, chosen = as_points(
+        rows, eligible, chosen = as_points(
             Z, context.features(candidates), context.chosen_features()
         )
-        return self._coverage(offered, rows, chosen, w)
+        return self._coverage(eligible, rows, chosen, w)
 
 
+@with_parameters
 class MaxHerding(FacilityLocation):
     """Facility location with a Gaussian kernel: pick typical rows of the regions not yet covered.
 
@@ -174,24 +167,16 @@ class MaxHerding(FacilityLocation):
     2024.
     """
 
-    def __init__(
-        self,
-        *,
-        bandwidth: float | None = None,
-        weights: Any = None,
-        optimizer: str = "lazy",
-        max_rows: int | None = 5_000,
-        exact: bool | str = "auto",
-    ) -> None:
-        super().__init__(weights=weights, optimizer=optimizer, max_rows=max_rows, exact=exact)
-        self.bandwidth = bandwidth
+    _: KW_ONLY
+    bandwidth: float | None = None
+    max_rows: int | None = 5_000
 
     def check(self, model: Model) -> None:
         super().check(model)
         check_number(self.bandwidth, "bandwidth", optional=True)
 
-    def _coverage(self, offered: Points, rows: Points, chosen: Points, w: FloatArray) -> Objective:
-        return GaussianCoverage(offered, rows, chosen, w, squared_bandwidth(self.bandwidth, rows))
+    def _coverage(self, eligible: Points, rows: Points, chosen: Points, w: FloatArray) -> Objective:
+        return GaussianCoverage(eligible, rows, chosen, w, squared_bandwidth(self.bandwidth, rows))
 
 
 class UncertaintyHerding(MaxHerding):
@@ -214,6 +199,7 @@ class UncertaintyHerding(MaxHerding):
         return or_default_uncertainty(self.weights, model)
 
 
+@with_parameters
 class LogDeterminant(GreedyStrategy):
     """Pick rows that are unlike each other and unlike the labelled ones.
 
@@ -235,18 +221,11 @@ class LogDeterminant(GreedyStrategy):
 
     needs_model = False
 
-    def __init__(
-        self,
-        *,
-        bandwidth: float | None = None,
-        noise: float = 1.0,
-        optimizer: str = "lazy",
-        max_rows: int | None = 5_000,
-    ) -> None:
-        self.bandwidth = bandwidth
-        self.noise = noise
-        self.optimizer = optimizer
-        self.max_rows = max_rows
+    _: KW_ONLY
+    bandwidth: float | None = None
+    noise: float = 1.0
+    optimizer: str = "lazy"
+    max_rows: int | None = 5_000
 
     def check(self, model: Model) -> None:
         super().check(model)

@@ -1,6 +1,7 @@
 """Information density: prefer uncertain rows that resemble many others."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
@@ -10,10 +11,9 @@ from sklearn.preprocessing import normalize
 from skactive._checks import check_count, check_number, check_option
 from skactive._numerics.distances import Points, Reference, as_points
 from skactive._numerics.matrices import blocks
-from skactive._query.context import Context
-from skactive._query.strategy import Picks, Strategy
+from skactive._query import Context, Model, Picks, Strategy
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 from skactive.strategies._diversity.coverage import gaussian, squared_bandwidth
 from skactive.strategies._uncertainty import or_default_uncertainty
 
@@ -21,6 +21,7 @@ from skactive.strategies._uncertainty import or_default_uncertainty
 Similarity = Callable[[FloatArray], FloatArray]
 
 
+@with_parameters
 class InformationDensity(Strategy):
     """Multiply any utility by `(mean similarity to the pool) ** beta`, to avoid outliers.
 
@@ -42,18 +43,11 @@ class InformationDensity(Strategy):
 
     needs_model = False
 
-    def __init__(
-        self,
-        strategy: Any = None,
-        *,
-        beta: float = 1.0,
-        similarity: str = "gaussian",
-        max_rows: int | None = 2_000,
-    ) -> None:
-        self.strategy = strategy
-        self.beta = beta
-        self.similarity = similarity
-        self.max_rows = max_rows
+    strategy: Any = None
+    _: KW_ONLY
+    beta: float = 1.0
+    similarity: str = "gaussian"
+    max_rows: int | None = 2_000
 
     def check(self, model: Model) -> None:
         check_number(self.beta, "beta", zero=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from skactive._data.columns import FeatureMap
 from skactive._numerics.distances import Points, as_points
 from skactive._numerics.greedy import Batch, Objective, random_keys
 from skactive._numerics.matrices import squared_norms
-from skactive._query.context import Context
+from skactive._query import Context, GreedyStrategy, Model, Picks, Strategy
 from skactive._query.preselection import (
     Preselection,
     check_exact,
@@ -18,10 +19,8 @@ from skactive._query.preselection import (
     preselect,
     shortlist_size,
 )
-from skactive._query.strategy import Picks, Strategy
-from skactive._query.template import GreedyStrategy
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 
 _PASSES = 4
 _FLOOR_SAMPLE = 2_000
@@ -29,13 +28,14 @@ _FLOOR_SAMPLE = 2_000
 _PROPOSALS = 128  # drawn at once by rejection sampling
 
 
+@with_parameters
 class _Traversal(GreedyStrategy):
     """What core-set and LCMD share: on a large pool, greedy on shortlists of far rows."""
 
     needs_model = False
 
-    def __init__(self, *, exact: bool | str = "auto") -> None:
-        self.exact = exact
+    _: KW_ONLY
+    exact: bool | str = "auto"
 
     def check(self, model: Model) -> None:
         check_exact(self.exact)
@@ -127,16 +127,19 @@ class LCMD(_Traversal):
         return len(context.pool)
 
     def _shortlisted(self, context: Context, preselection: Preselection) -> Objective:
-        standing = np.union1d(preselection.best, context.sample(len(preselection.positions)))
-        held = np.union1d(standing, preselection.positions)
+        representatives = np.union1d(preselection.best, context.sample(len(preselection.positions)))
+        held = np.union1d(representatives, preselection.positions)
         weights = np.zeros(len(held))
-        weights[np.searchsorted(held, standing)] = preselection.weights(standing, len(context.pool))
+        weights[np.searchsorted(held, representatives)] = preselection.weights(
+            representatives, len(context.pool)
+        )
         points, chosen = as_points(context.features(held), context.chosen_features())
         return LargestCluster(
             points, np.searchsorted(held, preselection.positions), chosen, weights
         )
 
 
+@with_parameters
 class BADGE(Strategy):
     """Pick rows whose loss gradients are large and unlike each other.
 
@@ -157,8 +160,8 @@ class BADGE(Strategy):
 
     requires = ("confidence", "single_output")
 
-    def __init__(self, *, exact: bool | str = "auto") -> None:
-        self.exact = exact
+    _: KW_ONLY
+    exact: bool | str = "auto"
 
     def check(self, model: Model) -> None:
         check_exact(self.exact)
@@ -176,12 +179,12 @@ class BADGE(Strategy):
         held, index = _rows_to_hold(context, np.concatenate([candidates, context.pending]))
         gradients = _gradients(context, held)
         batch = Batch(candidates, n, context.seed, context.costs, context.max_cost)
-        offered, centres = index[: len(candidates)], index[len(candidates) :]
+        eligible, centres = index[: len(candidates)], index[len(candidates) :]
         if not len(centres):
-            first = batch.best(gradients.norms[offered])
-            centres = offered[[first]]
+            first = batch.best(gradients.norms[eligible])
+            centres = eligible[[first]]
             batch.add(first, gradients.norms[centres[0]])
-        distances = Farthest(gradients, offered, gradients[centres])
+        distances = Farthest(gradients, eligible, gradients[centres])
         kmeans_plus_plus(distances, batch, context.rng, weights)
         return candidates[batch.picks], np.array(batch.gains)
 
@@ -279,7 +282,7 @@ class LargestCluster:
         for largest in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
             members = np.flatnonzero(cluster == largest)
             gains[members] = np.sqrt(squared[members])
-            if gains[members].any():  # else it has no row left to offer
+            if gains[members].any():  # else it has no candidate left
                 break
         return gains
 

@@ -1,6 +1,7 @@
 """Active learning on a graph."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,11 +12,10 @@ from sklearn import config_context, get_config
 from skactive._checks import check_count, check_memory, check_number, check_option
 from skactive._numerics.greedy import Objective
 from skactive._numerics.matrices import drop_empty_columns, stack
-from skactive._query.context import Context
+from skactive._query import Context, GreedyStrategy, Model, row_limit
 from skactive._query.preselection import check_exact
-from skactive._query.template import GreedyStrategy, row_limit
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 
 _EXACT_NODES = 2_000
 _DISTANCES_MIB = 16  # held at once for sparse rows, where scikit-learn's default is 1,024
@@ -26,6 +26,7 @@ _TOLERANCE = 1e-6
 _PICKS_A_FACTORIZATION = 32
 
 
+@with_parameters
 class Graph(GreedyStrategy):
     """Pick the nodes whose labels would most lower the variance of a smooth field on a graph.
 
@@ -74,22 +75,13 @@ class Graph(GreedyStrategy):
     needs_model = False
     optimizer = "plain"
 
-    def __init__(
-        self,
-        adjacency: Any = None,
-        *,
-        criterion: str = "sigma",
-        n_neighbors: int = 10,
-        ridge: float = 1e-6,
-        exact: bool | str = "auto",
-        max_rows: int | None = 10_000,
-    ) -> None:
-        self.adjacency = adjacency
-        self.criterion = criterion
-        self.n_neighbors = n_neighbors
-        self.ridge = ridge
-        self.exact = exact
-        self.max_rows = max_rows
+    adjacency: Any = None
+    _: KW_ONLY
+    criterion: str = "sigma"
+    n_neighbors: int = 10
+    ridge: float = 1e-6
+    exact: bool | str = "auto"
+    max_rows: int | None = 10_000
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -149,8 +141,8 @@ class Graph(GreedyStrategy):
         """The same for a sample of the pool, to which the labelled and pending rows are added."""
         from sklearn.neighbors import kneighbors_graph
 
-        barred = np.union1d(context.labeled, context.pending)
-        rows = np.union1d(np.setdiff1d(context.sample(self.max_rows), barred), candidates)
+        ineligible = np.union1d(context.labeled, context.pending)
+        rows = np.union1d(np.setdiff1d(context.sample(self.max_rows), ineligible), candidates)
         Z = stack(drop_empty_columns(context.features(rows), context.chosen_features()))
         size = Z.shape[0]
         with config_context(working_memory=min(_DISTANCES_MIB, get_config()["working_memory"])):
@@ -225,14 +217,14 @@ class SketchedField:
             self._factorize()
 
     @cached_property
-    def _patches(self) -> Matrix:
-        return _patches(self.Q)
+    def _aggregates(self) -> Matrix:
+        return _aggregates(self.Q)
 
     def _factorize(self) -> None:
         self._free = np.flatnonzero(self.is_free)
         self._since_factorized: list[FloatArray] = []
         Q = self.Q[self._free][:, self._free]
-        self._solver = _direct(Q) if self._is_thin else _iterative(Q, self._patches[self._free])
+        self._solver = _direct(Q) if self._is_thin else _iterative(Q, self._aggregates[self._free])
 
     def _solve(self, right: FloatArray) -> FloatArray:
         solution = np.zeros_like(right)
@@ -274,8 +266,8 @@ def _direct(Q: Matrix) -> Callable[[FloatArray], FloatArray]:
     return splu(Q.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
 
-def _patches(Q: Matrix) -> Matrix:
-    """An indicator, (nodes, patches), of the nearest of some evenly numbered nodes."""
+def _aggregates(Q: Matrix) -> Matrix:
+    """An indicator, (nodes, aggregates), of the nearest of some evenly numbered nodes."""
     from scipy.sparse.csgraph import dijkstra
 
     n = Q.shape[0]
@@ -290,15 +282,15 @@ def _patches(Q: Matrix) -> Matrix:
     return sparse.csr_array((np.ones(len(reached)), cells), shape=(n, len(seeds)))
 
 
-def _iterative(Q: Matrix, patches: Matrix) -> Callable[[FloatArray], FloatArray]:
-    """Iteration is slow to settle what varies slowly over the graph, so patches solve for that."""
-    diagonal, gather = Q.diagonal()[:, None], sparse.csr_array(patches.T)
-    coarse = (gather @ Q @ patches).toarray()
+def _iterative(Q: Matrix, aggregates: Matrix) -> Callable[[FloatArray], FloatArray]:
+    """Conjugate gradients with a two-level preconditioner: Jacobi plus a coarse correction."""
+    diagonal, restriction = Q.diagonal()[:, None], sparse.csr_array(aggregates.T)
+    coarse = (restriction @ Q @ aggregates).toarray()
     coarse[np.diag_indices_from(coarse)] += coarse.diagonal() == 0  # a patch with no free node
     inverse = np.linalg.inv(coarse)
 
     def precondition(residual: FloatArray) -> FloatArray:
-        return residual / diagonal + patches @ (inverse @ (gather @ residual))
+        return residual / diagonal + aggregates @ (inverse @ (restriction @ residual))
 
     return partial(_conjugate_gradients, Q, precondition)
 

@@ -1,20 +1,18 @@
 """Hierarchical sampling: label within clusters until each is known to be pure."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 import numpy as np
 
 from skactive._checks import check_count, check_memory
 from skactive._data import CandidateSet
-from skactive._data.candidates import distinct
 from skactive._data.columns import FeatureMap
+from skactive._data.pool import distinct
 from skactive._numerics.distances import Points, as_points
-from skactive._query.context import Context
-from skactive._query.strategy import Picks
-from skactive._query.template import BatchStrategy
+from skactive._query import BatchStrategy, Context, Model, Picks
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,7 @@ class Pruning:
     priority: FloatArray  # by node: its share of the pool, times how impure it may be
 
 
+@with_parameters
 class Hierarchical(BatchStrategy):
     """Draw rows from the clusters of the pool that may still hold more than one class.
 
@@ -59,8 +58,8 @@ class Hierarchical(BatchStrategy):
     needs_model = False
     requires = ("classifier", "single_output")
 
-    def __init__(self, *, max_rows: int = 1_000) -> None:
-        self.max_rows = max_rows
+    _: KW_ONLY
+    max_rows: int = 1_000
 
     def check(self, model: Model) -> None:
         check_count(self.max_rows, "max_rows", minimum=2)

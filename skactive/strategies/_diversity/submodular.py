@@ -1,15 +1,16 @@
 """Batches that greedily maximise a set function."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any
 
 from skactive._numerics.greedy import Objective
-from skactive._query.context import Context
-from skactive._query.template import GreedyStrategy
+from skactive._query import Context, GreedyStrategy, Model
 from skactive._typing import IntArray
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 
 
+@with_parameters
 class SubmodularGreedy(GreedyStrategy):
     """Greedily maximise a set function of your own.
 
@@ -54,18 +55,11 @@ class SubmodularGreedy(GreedyStrategy):
     (array([1, 2]), array([4., 2.]))
     """
 
-    def __init__(
-        self,
-        objective: Callable[[Context, IntArray], Any],
-        *,
-        optimizer: str = "lazy",
-        max_rows: int | None = None,
-        needs_model: bool = True,
-    ) -> None:
-        self.objective = objective
-        self.optimizer = optimizer
-        self.max_rows = max_rows
-        self.needs_model = needs_model
+    objective: Callable[[Context, IntArray], Any]
+    _: KW_ONLY
+    optimizer: str = "lazy"
+    max_rows: int | None = None
+    needs_model: bool = True
 
     def check(self, model: Model) -> None:
         super().check(model)

@@ -1,6 +1,7 @@
 """Learning loss: ask about the rows on which the model is predicted to do worst."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
@@ -10,16 +11,16 @@ from scipy.stats import rankdata
 
 from skactive._checks import check_count
 from skactive._data.columns import FeatureMap
-from skactive._query.context import Context
-from skactive._query.template import BatchStrategy
+from skactive._query import BatchStrategy, Context, Model
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 from skactive.strategies._committees.members import fit_others, fit_resamples, strata
 from skactive.strategies._committees.posterior import labeled_rows
 
 _N_FOLDS = 5
 
 
+@with_parameters
 class LearningLoss(BatchStrategy):
     """Pick the rows whose loss is predicted to be highest.
 
@@ -58,8 +59,8 @@ class LearningLoss(BatchStrategy):
 
     requires = ("losses",)
 
-    def __init__(self, *, oversample: int | None = 10) -> None:
-        self.oversample = oversample
+    _: KW_ONLY
+    oversample: int | None = 10
 
     def check(self, model: Model) -> None:
         check_count(self.oversample, "oversample", optional=True)
@@ -77,8 +78,8 @@ def _loss_predictor(context: Context) -> Callable[[Rows], FloatArray]:
         return partial(_from_loss_module, model, None)
     if not model.supports("layers"):
         return _from_folds(context)
-    twin = fit_others(context, [model.with_loss_module()])
-    return partial(_from_loss_module, twin.members[0], twin.shared_steps)
+    trained = fit_others(context, [model.with_loss_module()])
+    return partial(_from_loss_module, trained.members[0], trained.shared_steps)
 
 
 def _from_loss_module(net: Model, steps: Callable[[Rows], Rows] | None, X: Rows) -> FloatArray:

@@ -1,33 +1,33 @@
-"""Expected error reduction."""
+"""Strategies that try out each label that a row might have: expected error and disagreement."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from skactive._checks import check_count, check_option
+from skactive._checks import check_count, check_number, check_option
 from skactive._data import n_rows, take
 from skactive._numerics.information import entropies
 from skactive._numerics.matrices import blocks, dense
-from skactive._query.context import Context
-from skactive._query.template import BatchStrategy
+from skactive._query import BatchStrategy, Context, Model
+from skactive._trainer import Trainer
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters._model import Model
+from skactive._utils import with_parameters
 from skactive.strategies._committees.members import Members, check_members, draw_members
 from skactive.strategies._committees.posterior import (
     Posterior,
-    WeightSamples,
+    PosteriorSamples,
     design_matrix,
+    fit_posterior,
     has_small_posterior,
     logit_basis,
     mcmc_members,
     shifted_softmax,
     shifts,
-    weight_posterior,
 )
 from skactive.strategies._design.woodbury import inverse_factor
-from skactive.strategies._loss.disagreement import judge_refits
 
 #: Maps probabilities, with the classes on axis 0, to the loss that the model expects of itself.
 Risk = Callable[[FloatArray], FloatArray]
@@ -39,6 +39,9 @@ _NEGLIGIBLE = 1e-4  # a label less likely than this is taken to leave the model 
 _STEPS = 4
 _MAX_LOGIT_MOVE = 4.0  # in one step, beyond which the local curvature is not trusted
 
+#: Evaluates a refitted model, given the added row and its label.
+Evaluator = Callable[[Model, Rows, Any], float]
+
 
 def _zero_one(p: FloatArray) -> FloatArray:
     return 1 - p.max(axis=0)
@@ -47,6 +50,7 @@ def _zero_one(p: FloatArray) -> FloatArray:
 _RISKS: dict[str, Risk] = {"log": partial(entropies, axis=0), "zero_one": _zero_one}
 
 
+@with_parameters
 class ExpectedError(BatchStrategy):
     """Ask for the label that would leave the model most sure of the whole pool.
 
@@ -60,14 +64,14 @@ class ExpectedError(BatchStrategy):
         The risk is the pool's mean entropy, or its mean `1 - max p`.
     method : {"auto", "refit", "newton", "importance"}, default="auto"
         - `"refit"`: the definition, for any model, on the learner's workers.
-        - `"newton"`: a few Newton steps on the weights of a logistic model or a net's last layer.
+        - `"newton"`: a few Newton steps for a logistic model or a net's last layer.
         - `"importance"`: re-weight `members` by how well they predict the label. It is noisy when
           few members do, so it wants many.
-        - `"auto"`: refits if 200 are enough; else Newton up to 1,024 weights; else importance.
+        - `"auto"`: refits if 200 are enough; else Newton up to 1,024 coefficients; else importance.
     members : str or list of estimators, default="auto"
         For `"importance"`, as for :class:`Committee`, except that `"auto"` prefers `"mcmc"` to
         `"laplace"`. That samples the fourth power of the posterior, to stay near its mode, and
-        predicts with the re-weighted mean of the weights.
+        predicts with the re-weighted mean of the coefficients.
     n_members : int, optional
         By default 4,000 MCMC samples, or 32 members of another kind.
     n_targets : int or None, default=500
@@ -85,24 +89,14 @@ class ExpectedError(BatchStrategy):
 
     requires = ("confidence", "single_output")
 
-    def __init__(
-        self,
-        *,
-        loss: str = "log",
-        method: str = "auto",
-        members: Any = "auto",
-        n_members: int | None = None,
-        n_targets: int | None = 500,
-        max_rows: int | None = 300,
-        max_refits: int | None = 5_000,
-    ) -> None:
-        self.loss = loss
-        self.method = method
-        self.members = members
-        self.n_members = n_members
-        self.n_targets = n_targets
-        self.max_rows = max_rows
-        self.max_refits = max_refits
+    _: KW_ONLY
+    loss: str = "log"
+    method: str = "auto"
+    members: Any = "auto"
+    n_members: int | None = None
+    n_targets: int | None = 500
+    max_rows: int | None = 300
+    max_refits: int | None = 5_000
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -118,9 +112,9 @@ class ExpectedError(BatchStrategy):
         risk, targets = _RISKS[self.loss], context.pool.take(context.sample(self.n_targets))
         method = self._method(context, len(positions))
         if method == "refit":
-            judge = partial(_refitted_risk, risk, targets)
-            risks = judge_refits(
-                judge, context, positions, max_refits=self.max_refits, user="ExpectedError"
+            evaluate = partial(_refitted_risk, risk, targets)
+            risks = evaluate_refits(
+                evaluate, context, positions, max_refits=self.max_refits, user="ExpectedError"
             )
             p = context.pool.values(context.model.probabilities, positions)
             expected = (p * risks).sum(axis=1)
@@ -143,20 +137,20 @@ class ExpectedError(BatchStrategy):
     ) -> Callable[[Rows], FloatArray]:
         model = context.model
         if method == "newton":
-            posterior = weight_posterior(context)
-            update = OneMoreLabel(posterior, model.probabilities(context.X_labeled))
+            posterior = fit_posterior(context)
+            update = NewtonUpdate(posterior, model.probabilities(context.X_labeled))
             Z = design_matrix(model, targets, len(posterior.prior))
             return partial(_newton_risk, risk, model, update, Z, model.probabilities(targets))
         if self.members == "mcmc" or (self.members == "auto" and has_small_posterior(context)):
-            # A refit finds the mode, which a cooled posterior's mean is nearer to.
-            cooled = mcmc_members(context, self.n_members or 4000, _TEMPERATURE)
-            Z = design_matrix(model, targets, cooled.changes.shape[1])
-            return partial(_mean_weights_risk, risk, cooled, Z, model.probabilities(targets))
+            # A refit finds the mode, which a tempered posterior's mean is nearer to.
+            tempered = mcmc_members(context, self.n_members or 4000, _TEMPERATURE)
+            Z = design_matrix(model, targets, tempered.changes.shape[1])
+            return partial(_posterior_mean_risk, risk, tempered, Z, model.probabilities(targets))
         members = draw_members(self.members, self.n_members or 32, context)
         return partial(_reweighted_risk, risk, members, members(targets))
 
 
-class OneMoreLabel:
+class NewtonUpdate:
     """Conjugate gradients on the true objective, preconditioned by the Laplace covariance.
 
     Each direction gets a Newton step along its line. All (row, label) pairs run at once.
@@ -170,7 +164,7 @@ class OneMoreLabel:
         self.covariance = root @ root.T
 
     def changes(self, Z: FloatArray, p: FloatArray, labels: IntArray) -> FloatArray:
-        """The change in the weights, (r, d, m), for each row of Z with the label beside it."""
+        """The change in the coefficients, (r, d, m), for each row of Z with the label beside it."""
         basis, z = self.basis, Z.T
         change = np.zeros((basis.shape[1], *z.shape))
         moved, own = self.p.T[:, :, None], p.T  # the probabilities after `change`
@@ -209,7 +203,7 @@ def _refitted_risk(risk: Risk, targets: Rows, refit: Model, row: Rows, label: An
 
 
 def _newton_risk(
-    risk: Risk, model: Model, update: OneMoreLabel, Z_target: Any, p_target: FloatArray, X: Rows
+    risk: Risk, model: Model, update: NewtonUpdate, Z_target: Any, p_target: FloatArray, X: Rows
 ) -> FloatArray:
     Z, p = dense(design_matrix(model, X, len(update.prior))), model.probabilities(X)
     risks = np.full(p.shape, risk(p_target.T).mean())
@@ -221,16 +215,16 @@ def _newton_risk(
     return (p * risks).sum(axis=1)
 
 
-def _mean_weights_risk(
-    risk: Risk, cooled: WeightSamples, Z_target: Any, p_target: FloatArray, X: Rows
+def _posterior_mean_risk(
+    risk: Risk, tempered: PosteriorSamples, Z_target: Any, p_target: FloatArray, X: Rows
 ) -> FloatArray:
-    """The samples' mean, re-weighted by a label's likelihood, stands for the refitted weights."""
-    n_members, p = cooled.changes.shape[-1], cooled.model.probabilities(X)
+    """The samples' mean, re-weighted by a label's likelihood, stands for the refitted model."""
+    n_members, p = tempered.changes.shape[-1], tempered.model.probabilities(X)
     risks = np.empty(p.shape)
     for block in blocks(len(p), p.shape[1] * max(p_target.size, n_members), cells=2**20):
-        weights = cooled(take(X, block)).reshape(n_members, -1) ** (1 / _TEMPERATURE) + 1e-300
+        weights = tempered(take(X, block)).reshape(n_members, -1) ** (1 / _TEMPERATURE) + 1e-300
         weights /= weights.sum(axis=0)
-        change = cooled.changes @ (weights - 1 / n_members)  # the plain mean is sampling noise
+        change = tempered.changes @ (weights - 1 / n_members)  # the plain mean is sampling noise
         after = shifted_softmax(p_target, shifts(Z_target, change))[0]
         risks[block] = risk(after).mean(axis=0).reshape(-1, p.shape[1])
     return (p * risks).sum(axis=1)
@@ -258,3 +252,95 @@ def _variance(logit_moves: FloatArray, p: FloatArray) -> FloatArray:
     """The variance over the classes (axis 0), which is log loss's curvature along the move."""
     weighted = p * logit_moves
     return np.einsum("k...,k...->...", weighted, logit_moves) - weighted.sum(axis=0) ** 2
+
+
+@with_parameters
+class Disagreement(BatchStrategy):
+    """Ask about a row only if more than one label for it is consistent with the labels so far.
+
+    The model is refitted with the row under each label. A label is consistent if the refit
+    predicts it for the row, and errs on the labelled rows no more than before, within `tolerance`.
+    The score is 1 if two labels are consistent, else 0, and ties are broken at random.
+
+    It helps with a simple, barely regularised model on nearly noise-free data. A flexible model
+    can fit any label and a heavily regularised one none, and then it is random sampling.
+
+    Parameters
+    ----------
+    tolerance : float, default=0.0
+        The extra error allowed on the labelled rows, as a share of them.
+    max_rows : int or None, default=100
+        Choose within a uniform sample of this many candidates.
+    max_refits : int or None, default=5000
+        Refuse a query that would need more refits than this.
+
+    References
+    ----------
+    Cohn, Atlas and Ladner, "Improving generalization with active learning", 1994.
+    """
+
+    requires = ("classifier", "refit", "single_output")
+
+    _: KW_ONLY
+    tolerance: float = 0.0
+    max_rows: int | None = 100
+    max_refits: int | None = 5_000
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        check_number(self.tolerance, "tolerance", zero=True)
+        check_count(self.max_refits, "max_refits", optional=True)
+
+    def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
+        X, y = context.X_labeled, context.y_labeled
+        allowed = np.sum(context.estimator.predict(X) != y) + self.tolerance * len(y)
+        evaluate = partial(_is_consistent, X, y, allowed)
+        consistent = evaluate_refits(
+            evaluate, context, positions, max_refits=self.max_refits, user="Disagreement", enough=2
+        )
+        return (consistent.sum(axis=1) > 1).astype(float)
+
+
+def _is_consistent(
+    X: Rows, y: np.ndarray, allowed: float, refit: Model, row: Rows, label: Any
+) -> bool:
+    predict = refit.estimator.predict
+    return bool(predict(row)[0] == label and np.sum(predict(X) != y) <= allowed)
+
+
+def evaluate_refits(
+    evaluate: Evaluator,
+    context: Context,
+    positions: IntArray,
+    *,
+    max_refits: int | None,
+    user: str,
+    enough: float = np.inf,
+) -> FloatArray:
+    """`evaluate` for each of `positions` and each class, (n, K), on the workers.
+
+    The likeliest classes go first. Once a row's values add up to `enough`, the rest are left at 0.
+    """
+    classes = context.model.classes
+    if max_refits is not None and (needed := len(positions) * len(classes)) > max_refits:
+        raise ValueError(
+            f"{user} would refit the model {needed:,} times ({len(positions):,} rows x "
+            f"{len(classes)} classes), and max_refits is {max_refits:,}. Lower max_rows to "
+            f"{max_refits // len(classes):,} and use query, or raise max_refits."
+        )
+    task = partial(_evaluate_row, evaluate, enough, context.model, context.trainer)
+    candidates = context.pool.take(positions)
+    rows = (take(candidates, slice(index, index + 1)) for index in range(len(positions)))
+    return np.array(list(context.pool.run(task, rows, len(positions), description="refits")))
+
+
+def _evaluate_row(
+    evaluate: Evaluator, enough: float, model: Model, trainer: Trainer, row: Rows
+) -> FloatArray:
+    values = np.zeros(len(model.classes))
+    for index in np.argsort(-model.probabilities(row)[0], kind="stable"):
+        label = model.classes[index]
+        values[index] = evaluate(trainer.refit(extra=(row, [label])), row, label)
+        if values.sum() >= enough:
+            break
+    return values

@@ -1,1 +1,0 @@
-"""Strategies that estimate what a label would do to the model's errors."""
