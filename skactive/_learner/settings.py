@@ -16,7 +16,7 @@ from skactive._trainer.data import takes_any_targets
 from skactive._typing import Rows
 from skactive.adapters._fitting import check_incremental, route_params
 from skactive.adapters._model import POOLINGS, Model
-from skactive.adapters._pipelines import as_expected_by
+from skactive.adapters._pipelines import as_expected_by, is_a
 from skactive.strategies._auto import ColdStart
 from skactive.strategies._random import check_draws
 
@@ -83,6 +83,11 @@ def _check_estimator(learner: Any) -> None:
         raise TypeError(
             "estimator must be an instance of a scikit-learn classifier or regressor, such as "
             f"LogisticRegression(), got {estimator!r}."
+        )
+    if is_a(estimator, "SkrubLearner", package="skrub"):
+        raise TypeError(
+            "A SkrubLearner is fitted on an environment, not on X and y. Put skrub's transformers "
+            "in a Pipeline, or use skrub.tabular_pipeline."
         )
     tags = get_tags(estimator)
     if tags.estimator_type not in ("classifier", "regressor") and not takes_any_targets(estimator):

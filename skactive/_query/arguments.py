@@ -51,7 +51,7 @@ def make_context(
         y_labeled=data.y,
         sample_weight=data.sample_weight,
         pool=pool,
-        candidate_set=CandidateSet(size).without(np.concatenate(ineligible)),
+        offer=CandidateSet(size).without(np.concatenate(ineligible)),
         labeled=labeled,
         pending=np.setdiff1d(pending, labeled) if len(pending) else pending,
         costs=costs,

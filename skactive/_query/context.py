@@ -55,6 +55,8 @@ class Context:
         Their weights.
     pool : Pool
         The pool, with its chunking and workers.
+    offer : sized
+        The candidates, in compact form. Use :meth:`candidates` and :attr:`n_candidates`.
     labeled : int array
         Where the taught rows lie in the pool, if the user said.
     pending : int array
@@ -75,7 +77,7 @@ class Context:
     y_labeled: np.ndarray
     sample_weight: FloatArray | None
     pool: Pool
-    candidate_set: CandidateSet
+    offer: CandidateSet
     labeled: IntArray
     pending: IntArray
     costs: FloatArray | None
@@ -95,24 +97,19 @@ class Context:
     @property
     def n_candidates(self) -> int:
         """How many rows may be picked."""
-        return len(self.candidate_set)
+        return len(self.offer)
 
     @property
     def eligible(self) -> BoolArray:
         """Whether each row of the pool may be picked."""
-        return self.candidate_set.mask()
-
-    @property
-    def offer(self) -> CandidateSet:
-        """An older way to count the candidates: its length is :attr:`n_candidates`."""
-        return self.candidate_set
+        return self.offer.mask()
 
     def candidates(self, at_most: int | None = None, *, draw: int = 0) -> IntArray:
         """The eligible positions in order, or a uniform sample of `at_most` of them.
 
         Another `draw` gives another sample. Within one, larger samples contain smaller ones.
         """
-        return self.candidate_set.sample(at_most, self.seed + draw)
+        return self.offer.sample(at_most, self.seed + draw)
 
     def sample(self, at_most: int | None = None) -> IntArray:
         """Positions that stand for the whole pool: all, or a uniform sample of `at_most`."""
@@ -129,18 +126,16 @@ class Context:
 
     def restrict(self, positions: IntArray) -> "Context":
         """The same query, with only these of the candidates."""
-        return replace(self, candidate_set=self.candidate_set.only(positions))
+        return replace(self, offer=self.offer.only(positions))
 
     def after(self, picks: IntArray) -> "Context":
         """The query for the rest of a batch: `picks` are pending and paid for, and samples new."""
-        others, left = self.candidate_set.without(picks), self.max_cost
+        others, left = self.offer.without(picks), self.max_cost
         if left is not None and self.costs is not None:
             left = max(left - math.fsum(self.costs[picks]), 0)
             others = others.without(np.flatnonzero(~within_cost(self.costs, left)))
         pending = np.union1d(self.pending, picks)
-        return replace(
-            self, candidate_set=others, pending=pending, max_cost=left, seed=self.seed + 2
-        )
+        return replace(self, offer=others, pending=pending, max_cost=left, seed=self.seed + 2)
 
     # Features
 
@@ -215,8 +210,12 @@ class Context:
                 f"{name} scores rows with the model, which is not fitted during a cold start. "
                 "Use query, which explores, and teach the learner first."
             )
-        is_all = positions is None
-        rows = self.sample() if is_all else check_positions(positions, "positions", self.pool.X)
+        size = len(self.pool)
+        rows = (
+            np.arange(size)
+            if positions is None
+            else check_positions(positions, "positions", self.pool.X)
+        )
         scores = self._scores(resolved, name, rows)
         if non_negative:
             check_not_negative(scores, f"Weighting rows by {name}")
@@ -234,6 +233,7 @@ class Context:
         With costs, the best for their cost within `max_cost`. If `by_cost` is false, as for random
         keys, costs only limit the batch.
         """
+        scores, positions = np.asarray(scores, dtype=float), np.asarray(positions)
         if self.costs is not None and by_cost:
             check_not_negative(scores, "Weighing gain against costs")
             return self.maximize(partial(SumOfScores, scores), positions, n)
@@ -255,6 +255,7 @@ class Context:
         With costs, it goes by gain for each unit of cost. Under `max_cost` that alone can be
         arbitrarily bad, so plain gain is tried too, on a second objective, and the better is kept.
         """
+        positions = np.asarray(positions)
         rules = [True, False] if self.max_cost is not None else [self.costs is not None]
         batches = [self._greedy(make_objective(), positions, n, optimizer, rule) for rule in rules]
         best = max(batches, key=lambda batch: sum(batch.gains))
@@ -271,7 +272,7 @@ class Context:
             return picks[kept], None if scores is None else scores[kept]
         if self.costs is None and not hasattr(strategy, "score_rows"):
             scorer = chunk_scorer(strategy.prepare(self), self.model, name)
-            return highest(scorer, self.pool, self.candidate_set, n, self.seed, name)
+            return highest(scorer, self.pool, self.offer, n, self.seed, name)
         candidates = self.candidates()
         return self.top(self._scores(strategy, name, candidates), candidates, n)
 
@@ -310,7 +311,7 @@ class Context:
 
     @property
     def _features(self) -> FeatureSpace:
-        space = partial(FeatureSpace, self.model, self.pool, self._rows_for_steps, self.sample)
+        space = partial(FeatureSpace, self.model, self.pool, self._rows_for_steps, self.seed)
         return self.cached("features", space)
 
     def _rows_for_steps(self) -> Rows:
@@ -342,6 +343,6 @@ def _why_invalid(picks: np.ndarray, context: Context, n: int) -> str | None:
         return f"it returned {len(picks)}"
     if len(outside := picks[(picks < 0) | (picks >= len(context.pool))]):
         return f"position {outside[0]} is out of range"
-    if len(ineligible := picks[~context.candidate_set.contains(picks.astype(np.intp))]):
+    if len(ineligible := picks[~context.offer.contains(picks.astype(np.intp))]):
         return f"position {ineligible[0]} is not eligible"
     return "it repeated a position" if len(np.unique(picks)) < len(picks) else None

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from skactive._checks import check_memory
-from skactive._data import Pool, subset, take
+from skactive._data import CandidateSet, Pool, subset, take
 from skactive._data.columns import FeatureMap
 from skactive._data.pool import cells_of_a_row
 from skactive._numerics.matrices import row_cells, stack
@@ -20,7 +20,7 @@ class FeatureSpace:
     """The model's features of any rows, worked out once for a query.
 
     In a cold start, a pipeline's unsupervised steps are fitted on `rows_for_steps()`. The rows of
-    a `sample` decide which columns are categories, and what takes the place of a missing value.
+    a sample decide which columns are categories, and what takes the place of a missing value.
     """
 
     def __init__(
@@ -28,16 +28,17 @@ class FeatureSpace:
         model: Model,
         pool: Pool,
         rows_for_steps: Callable[[], Rows],
-        sample: Callable[[int], IntArray],
+        seed: int,
     ) -> None:
         is_ready = model.is_fitted or not model.steps
         self.model = model if is_ready else model.with_unsupervised_steps(rows_for_steps())
-        self._pool, self._sample = pool, sample
+        self._pool, self._seed = pool, seed
 
     @cached_property
     def optional_map(self) -> FeatureMap | None:
         size = np.clip(_SAMPLE_CELLS // cells_of_a_row(self._pool.X), 16, _SAMPLE_ROWS)
-        return FeatureMap.fit(self.model.embed, subset(self._pool.X, self._sample(int(size))))
+        sample = CandidateSet(len(self._pool)).sample(int(size), self._seed)
+        return FeatureMap.fit(self.model.embed, subset(self._pool.X, sample))
 
     @property
     def map(self) -> FeatureMap:

@@ -73,14 +73,14 @@ def preselect(
     """One pass over the pool. With costs, the best for their cost are kept too."""
     name, seed = "The first stage", context.seed
     if context.costs is None:
-        best, scores = highest(score, context.pool, context.candidate_set, n_best, seed, name)
+        best, scores = highest(score, context.pool, context.offer, n_best, seed, name)
         cutoff = scores.min()
     else:
         candidates = context.candidates()
         scores = finite(context.pool.values(score, candidates), candidates, name)
         best = candidates[best_by_gain_or_cost(context, scores, candidates, n_best)]
         cutoff = np.inf
-    others = context.candidate_set.without(best).sample(n_others, seed + 1)
+    others = context.offer.without(best).sample(n_others, seed + 1)
     return Preselection(best, np.union1d(best, others), float(cutoff))
 
 

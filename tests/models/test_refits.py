@@ -345,3 +345,10 @@ def test_a_skrub_pipeline_takes_a_messy_table_from_no_labels(name, library):
     learner = fitted(model, name, frame, labels, budget=30, batch_size=15)
     plain = clone(model).fit(learner.X_, learner.y_)
     assert_allclose(learner.predict_proba(frame), plain.predict_proba(frame))
+
+
+def test_a_skrub_learner_is_refused_with_a_remedy():
+    skrub = pytest.importorskip("skrub")
+    plan = skrub.X().skb.apply(LogisticRegression(), y=skrub.y())
+    with pytest.raises(TypeError, match="tabular_pipeline"):
+        ActiveLearner(plan.skb.make_learner()).fit(X, y)

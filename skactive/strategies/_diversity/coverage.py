@@ -114,7 +114,7 @@ class FacilityLocation(GreedyStrategy):
         middles, slack = cluster_means(*covered, context.features(draft), context.chosen_features())
         score = partial(_centrality, context.feature_map, middles, slack)
         central = preselect(context, score, max(size // 4, n), max(size // 4, n))
-        later = replace(context.after(draft), candidate_set=context.candidate_set)
+        later = replace(context.after(draft), offer=context.offer)
         far = preselect(later, distance_scorer(later, covered[0], size), max(size // 10, 1), 0)
         # A fresh sample, since the draft has been fitted to the first.
         positions = np.union1d(far.best, later.sample(size))
