@@ -24,7 +24,7 @@ from skactive._locks import locked
 from skactive._trainer import LabeledData, Trainer
 from skactive._trainer.trainer import why_cold
 from skactive._typing import FloatArray, Rows, Seed
-from skactive.adapters._fitting import with_lost_settings
+from skactive.adapters._fitting import tolerant_clone, with_lost_settings
 from skactive.adapters._pipelines import arranged
 from skactive.adapters._registry import CarriesAdapter
 
@@ -177,7 +177,7 @@ class BaseLearner(CarriesAdapter, Predictions):
         return self.cold_start is None
 
     def __sklearn_clone__(self) -> Self:
-        return with_lost_settings(super().__sklearn_clone__(), self)
+        return with_lost_settings(tolerant_clone(self, super().__sklearn_clone__), self)
 
     def _data(self) -> LabeledData:
         if "_state" not in vars(self) or not len(self._state.data):

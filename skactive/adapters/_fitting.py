@@ -3,7 +3,7 @@
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import count
@@ -109,7 +109,27 @@ def without_seeds(estimator: Any) -> Any:
 
 
 def faithful_clone(estimator: Any) -> Any:
-    return with_lost_settings(clone(estimator), estimator)
+    return with_lost_settings(tolerant_clone(estimator), estimator)
+
+
+def tolerant_clone(estimator: Any, own_clone: Callable[[], Any] | None = None) -> Any:
+    """`clone`, also of a model whose `get_params` gives copies, as CatBoost's does.
+
+    scikit-learn takes that for a constructor that changes its arguments.
+    """
+    try:
+        return clone(estimator, safe=False) if own_clone is None else own_clone()
+    except RuntimeError:
+        if isinstance(estimator, dict):
+            return {name: tolerant_clone(value) for name, value in estimator.items()}
+        if isinstance(estimator, list | tuple):
+            return type(estimator)(map(tolerant_clone, estimator))
+        twin = type(estimator)(**tolerant_clone(estimator.get_params(deep=False)))
+        if _differing(estimator, twin):
+            raise
+    for name in vars(estimator).keys() & {"_metadata_request", "_sklearn_output_config"}:
+        setattr(twin, name, deepcopy(getattr(estimator, name)))
+    return twin
 
 
 def with_lost_settings(cloned: Any, original: Any) -> Any:
