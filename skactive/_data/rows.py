@@ -265,7 +265,16 @@ def _concat_pandas(parts: list[Any]) -> Rows:
     # pandas turns categories that differ between the parts into plain objects.
     categorical = parts[0].select_dtypes("category").columns
     lost = categorical.difference(joined.select_dtypes("category").columns)
-    return joined.astype(dict.fromkeys(lost, "category")).copy()
+    return joined.astype({name: _category_type(parts, name) for name in lost}).copy()
+
+
+def _category_type(parts: list[Any], name: Any) -> Any:
+    """An ordered type if a part has one that holds every value, as a model may use the order."""
+    for dtype in (part[name].dtype for part in parts):
+        is_ordered = getattr(dtype, "ordered", False)
+        if is_ordered and all(part[name].dropna().isin(dtype.categories).all() for part in parts):
+            return dtype
+    return "category"
 
 
 def check_positions(positions: Any, name: str, X: Rows) -> IntArray:
