@@ -122,7 +122,16 @@ class LeavesMixin(FisherMixin, ABC):
 
 
 class MembersMixin(ModelAdapter, ABC):
-    """For a model with members that each predict the target. They serve as a committee."""
+    """For a model with members that each predict the target. They serve as a committee.
+
+    Attributes
+    ----------
+    prefers_refits : bool
+        True if the members are only a cheap stand-in for refits. They then serve a strategy that
+        names them, as `members="ensemble"` and `"predictive_std"` do, and no default.
+    """
+
+    prefers_refits: bool = False
 
     @abstractmethod
     def member_predictions(self, X: Rows) -> FloatArray:

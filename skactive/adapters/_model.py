@@ -157,6 +157,11 @@ class Model(CarriesAdapter):
         """An ensemble's probabilities (members, n, classes), or predictions (members, n)."""
         return self._adapter.member_predictions(self.inputs(X))
 
+    @property
+    def prefers_refits(self) -> bool:
+        """Whether a default should refit the model, although it has members and their spread."""
+        return getattr(self._adapter, "prefers_refits", False)
+
     def leaf_features(self, X: Rows, max_trees: int | None = None) -> Matrix:
         """Indicators whose inner product is the share of trees that put two rows in one leaf."""
         return self._adapter.leaf_features(self.inputs(X), max_trees)

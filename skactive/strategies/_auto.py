@@ -66,7 +66,8 @@ class Auto(Delegating):
             return RobustDesign()
         if model.is_classifier and _has_uncertainty(model):
             return _within_shortlist(KernelVarianceReduction(weights="margin"), context, n)
-        if not model.is_classifier and model.is_informative and model.supports("members"):
+        has_members = model.supports("members") and not model.prefers_refits
+        if not model.is_classifier and model.is_informative and has_members:
             return KernelVarianceReduction(weights="predictive_std")
         return KernelVarianceReduction()
 

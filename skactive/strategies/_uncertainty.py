@@ -72,6 +72,8 @@ def or_default_uncertainty(strategy: Any, model: Model) -> Any:
         return strategy
     if model.is_classifier:
         return "margin" if model.supports("confidence") else "committee"
+    if model.prefers_refits and model.supports("refit"):
+        return "committee"
     if model.supports("spread"):
         return "predictive_std"
     return "d_optimal" if model.supports("fisher") else "committee"

@@ -62,7 +62,7 @@ def source_of(members: Any, context: Context) -> Any:
     """`members`, with "auto" replaced by the cheapest source that the model has."""
     if not isinstance(members, str) or members != "auto":
         return members
-    if context.model.supports("members"):
+    if context.model.supports("members") and not context.model.prefers_refits:
         return "ensemble"
     if context.model.has_dropout(_some_rows(context)):
         return "dropout"
