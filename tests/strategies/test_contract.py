@@ -82,7 +82,7 @@ MODELS = {
     GaussianProcessRegressor(optimizer=None): "spread fisher",
     KNeighborsRegressor(3): "",
     ensemble.ExtraTreesRegressor(3): "spread fisher",
-    ensemble.HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=2): "",
+    ensemble.HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=2): "spread fisher",
     MLPRegressor(hidden_layer_sizes=5, max_iter=5): "fisher",
     TransformedTargetRegressor(Ridge()): "",
     GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=2): "fisher",
