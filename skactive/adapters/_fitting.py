@@ -305,17 +305,23 @@ def _set_seeds(fresh: Any, seeds: Iterator[int]) -> None:
             changes[name] = True
     fresh.set_params(**changes)
     for name, value in settings:
-        if name.rpartition("__")[2] in ("param_grid", "param_distributions"):
-            for grid in [value] if isinstance(value, Mapping) else value:
-                _seed_candidates(grid, seeds)
+        for grid in _grids(name, value):
+            _seed_candidates(grid, seeds)
         _seed_splitter(value, seeds)
+
+
+def _grids(name: str, value: Any) -> list[Any]:
+    """The grids of a search, if this setting holds them."""
+    if name.rpartition("__")[2] not in ("param_grid", "param_distributions"):
+        return []
+    return [value] if isinstance(value, Mapping) else value
 
 
 def _seed_candidates(grid: Mapping[str, Any], seeds: Iterator[int]) -> None:
     for options in grid.values():
         for option in options if isinstance(options, list | tuple) else ():
             _seed_splitter(option, seeds)
-            if isinstance(option, BaseEstimator) and not isinstance(option, FrozenEstimator):
+            if _is_model(option) and not isinstance(option, FrozenEstimator):
                 _set_seeds(option, seeds)
 
 
@@ -331,6 +337,8 @@ def _wrapped(fresh: Any, classes: Any) -> Any:
         return _wrapped_frozen(fresh, classes)
     final = split(fresh)[1]
     for name, part in _settings(fresh):
+        for grid in _grids(name, part):
+            _wrap_candidates(grid)
         if isinstance(part, FrozenEstimator):
             new = _wrapped_frozen(part, classes)
         elif hasattr(part, "fit"):  # an ensemble renames the classes for its members
@@ -340,6 +348,16 @@ def _wrapped(fresh: Any, classes: Any) -> Any:
         if new is not part:
             fresh.set_params(**{name: new})
     return adapter_class(fresh).fit_policy.wrap(fresh, classes)
+
+
+def _wrap_candidates(grid: dict[str, Any]) -> None:
+    for name, options in grid.items():
+        if isinstance(options, list | tuple):
+            grid[name] = [_wrapped(each, None) if _is_model(each) else each for each in options]
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)
 
 
 def _wrapped_frozen(estimator: Any, classes: Any) -> Any:
