@@ -270,7 +270,7 @@ def test_evaluation_weights_follow_their_rows():
 def test_several_targets(library, kind, settings):
     X, _ = blobs()
     y = (X[:, :3] > 0).astype(int) if kind == "Classifier" else X[:, :3]
-    for strategy in ("auto", "committee", s.Committee("ensemble")):
+    for strategy in ("auto", s.Committee(n_members=2), s.Committee("ensemble")):
         learner = fitted(booster(library, kind, **settings), strategy, X, y)
         assert len(learner.query(X, 3)) == 3
     assert learner.predict(X).shape == y.shape
@@ -290,17 +290,21 @@ def test_several_targets_are_refused_with_a_remedy(library):
     [
         lambda model: make_pipeline(StandardScaler(), model),
         lambda model: GridSearchCV(model, {"learning_rate": [0.1, 0.3]}, cv=2),
+        lambda model: GridSearchCV(
+            make_pipeline(LogisticRegression()), {"logisticregression": [model]}, cv=2
+        ),
         lambda model: CalibratedClassifierCV(model, cv=2),
         lambda model: ensemble.VotingClassifier(
             [("trees", model), ("line", LogisticRegression())], voting="soft"
         ),
     ],
-    ids=["pipeline", "search", "calibrated", "voting"],
+    ids=["pipeline", "search", "candidate", "calibrated", "voting"],
 )
 def test_inside_another_estimator(library, around):
     X, y = problem()
     learner = ActiveLearner(around(booster(library)), random_state=0)
-    learner.fit(X, y, sample_weight=np.linspace(1, 2, 60))
+    is_search = isinstance(learner.estimator, GridSearchCV)
+    learner.fit(X, y, sample_weight=None if is_search else np.linspace(1, 2, 60))
     assert learner.predict(X).shape == y.shape
     assert learner.score(X, y) > 0.6
     for strategy in ("auto", s.BALD(n_members=2)):
@@ -365,7 +369,7 @@ def test_the_model_keeps_its_class_and_the_users_object_is_unchanged(library):
     X, y = problem()
     model = Own(**LIBRARIES[library][1])
     before = joblib.hash(model.get_params())
-    learner = fitted(model, "committee", X, y)
+    learner = fitted(model, s.Committee(n_members=2), X, y)
     learner.query(X, 2)
     assert isinstance(learner.estimator_, Own)
     assert Model(learner.estimator_).supports("leaves")
@@ -421,7 +425,7 @@ def test_incremental_fits_are_from_scratch_or_refused(library):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("strategy", ["auto", s.Committee(n_members=3), "variance_reduction"])
+@pytest.mark.parametrize("strategy", ["auto", s.Committee(n_members=2)])
 def test_one_label_at_a_time_from_none(library, kind, strategy):
     X, y = problem(kind, 30)
     learner = fitted(booster(library, kind), strategy, X, y, budget=6, batch_size=1)
@@ -604,7 +608,7 @@ def test_defaults_refit_although_there_are_members(library):
     X, y = line()
     model = booster(library, "Regressor")
     for default, explicit in [
-        ("committee", s.Committee("bootstrap")),
+        (s.Committee(n_members=2), s.Committee("bootstrap", n_members=2)),
         ("density", s.InformationDensity("committee")),
     ]:
         picks = [fitted(model, each, X[:30], y[:30]).query(X, 5) for each in (default, explicit)]

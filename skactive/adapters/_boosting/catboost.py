@@ -34,7 +34,8 @@ class AdaptedCatBoost(Adapted):
     def get_params(self, deep: bool = True) -> Params:
         """The settings that were given, and always a `random_state`: by default CatBoost's 0."""
         params = deepcopy(self._init_params)
-        return {**params, "random_state": params.pop("random_seed", params.get("random_state", 0))}
+        params.setdefault("random_state", params.pop("random_seed", 0))
+        return params
 
     def set_params(self: Any, **params: Any) -> Any:
         """Change settings. `random_seed` and `random_state` are one."""
