@@ -3,7 +3,7 @@
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import count
@@ -109,7 +109,27 @@ def without_seeds(estimator: Any) -> Any:
 
 
 def faithful_clone(estimator: Any) -> Any:
-    return with_lost_settings(clone(estimator), estimator)
+    return with_lost_settings(tolerant_clone(estimator), estimator)
+
+
+def tolerant_clone(estimator: Any, own_clone: Callable[[], Any] | None = None) -> Any:
+    """`clone`, also of a model whose `get_params` gives copies, as CatBoost's does.
+
+    scikit-learn takes that for a constructor that changes its arguments.
+    """
+    try:
+        return clone(estimator, safe=False) if own_clone is None else own_clone()
+    except RuntimeError:
+        if isinstance(estimator, dict):
+            return {name: tolerant_clone(value) for name, value in estimator.items()}
+        if isinstance(estimator, list | tuple):
+            return type(estimator)(map(tolerant_clone, estimator))
+        copied = type(estimator)(**tolerant_clone(estimator.get_params(deep=False)))
+        if _differing(estimator, copied):
+            raise
+    for name in vars(estimator).keys() & {"_metadata_request", "_sklearn_output_config"}:
+        setattr(copied, name, deepcopy(getattr(estimator, name)))
+    return copied
 
 
 def with_lost_settings(cloned: Any, original: Any) -> Any:
@@ -142,6 +162,9 @@ def route_params(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
             "adds or drops some. Leave out the weights, or replace the sampler by class_weight."
         )
     prefix, final = last_step(estimator)
+    while is_a(final, "BaseSearchCV") and isinstance(final.estimator, Pipeline):
+        inner, final = last_step(final.estimator)
+        prefix += inner
     adapter_class(final).fit_policy.check_sample_weight(final)
     routed[f"{prefix}sample_weight"] = routed.pop("sample_weight")
     return routed
@@ -285,17 +308,23 @@ def _set_seeds(fresh: Any, seeds: Iterator[int]) -> None:
             changes[name] = True
     fresh.set_params(**changes)
     for name, value in settings:
-        if name.rpartition("__")[2] in ("param_grid", "param_distributions"):
-            for grid in [value] if isinstance(value, Mapping) else value:
-                _seed_candidates(grid, seeds)
+        for grid in _grids(name, value):
+            _seed_candidates(grid, seeds)
         _seed_splitter(value, seeds)
+
+
+def _grids(name: str, value: Any) -> list[Any]:
+    """The grids of a search, if this setting holds them."""
+    if name.rpartition("__")[2] not in ("param_grid", "param_distributions"):
+        return []
+    return [value] if isinstance(value, Mapping) else value
 
 
 def _seed_candidates(grid: Mapping[str, Any], seeds: Iterator[int]) -> None:
     for options in grid.values():
         for option in options if isinstance(options, list | tuple) else ():
             _seed_splitter(option, seeds)
-            if isinstance(option, BaseEstimator) and not isinstance(option, FrozenEstimator):
+            if _is_model(option) and not isinstance(option, FrozenEstimator):
                 _set_seeds(option, seeds)
 
 
@@ -311,6 +340,8 @@ def _wrapped(fresh: Any, classes: Any) -> Any:
         return _wrapped_frozen(fresh, classes)
     final = split(fresh)[1]
     for name, part in _settings(fresh):
+        for grid in _grids(name, part):
+            _wrap_candidates(grid)
         if isinstance(part, FrozenEstimator):
             new = _wrapped_frozen(part, classes)
         elif hasattr(part, "fit"):  # an ensemble renames the classes for its members
@@ -320,6 +351,16 @@ def _wrapped(fresh: Any, classes: Any) -> Any:
         if new is not part:
             fresh.set_params(**{name: new})
     return adapter_class(fresh).fit_policy.wrap(fresh, classes)
+
+
+def _wrap_candidates(grid: dict[str, Any]) -> None:
+    for name, options in grid.items():
+        if isinstance(options, list | tuple):
+            grid[name] = [_wrapped(each, None) if _is_model(each) else each for each in options]
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)
 
 
 def _wrapped_frozen(estimator: Any, classes: Any) -> Any:

@@ -125,7 +125,9 @@ def test_members_of_a_balanced_ensemble_average_to_it(imblearn):
 @pytest.mark.parametrize(
     "strategy", [*REFITTING, s.Committee([Recording(), GaussianNB()])], ids=str
 )
-@pytest.mark.parametrize("form", ["alone", "pipeline", "nested", "search", "routed"])
+@pytest.mark.parametrize(
+    "form", ["alone", "pipeline", "nested", "search", "searched pipeline", "routed"]
+)
 def test_every_refit_gets_the_fit_arguments_and_each_rows_weight(strategy, form, fits):
     weights = 2.0 + np.arange(40)
     with config_context(enable_metadata_routing=form == "routed"):
@@ -142,6 +144,7 @@ def test_every_refit_gets_the_fit_arguments_and_each_rows_weight(strategy, form,
                 GridSearchCV(last, {}, cv=GroupKFold(2)),
                 {"token": 7, "groups": weights % 4 // 2},
             ),
+            "searched pipeline": (GridSearchCV(pipeline, {}, cv=2), {"last__token": 7}),
             "routed": (pipeline, {"token": 7}),
         }[form]
         learner = ActiveLearner(model, strategy).teach(
