@@ -19,9 +19,9 @@ MOVED = {
     "_stats": "stopping._intervals",
     "_trainer.data": "_learner.taught",
     "_trainer.trainer": "_learner.state",
-    "adapters._nets.adapted": "_models.nets.adapted",
-    "adapters._nets.layers": "_models.nets.layers",
     "adapters._nets.loss_prediction": "_models.nets.loss_prediction",
+    "adapters._nets.modules": "_models.nets.layers",
+    "adapters._nets.net": "_models.nets.adapted",
     "afa._agent": "afa._networks",
     "afa._columns": "afa._basis",
     "campaign._store.records": "campaign._ledger",
@@ -33,7 +33,13 @@ MOVED = {
     "strategies._graph strategies._hierarchical strategies._learning_loss strategies._smooth "
     "strategies._stochastic strategies._submodular",
 }
-RENAMED = {"State": "Trainer", "Taught": "LabeledData", "Allowance": "LabelBudget"}
+RENAMED = {
+    "State": "Trainer",
+    "Taught": "LabeledData",
+    "Allowance": "LabelBudget",
+    "Adapted": "NetMixin",
+    "Tap": "HookPoint",
+}
 
 _TARGETS = {f"skactive.{old}": new for new, olds in MOVED.items() for old in olds.split()}
 

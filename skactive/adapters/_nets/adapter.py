@@ -23,25 +23,23 @@ from skactive.adapters._capabilities import (
     Prior,
     softmax_fisher_weights,
 )
-from skactive.adapters._nets import layers
-from skactive.adapters._nets.adapted import NO_WEIGHTS, Adapted, subclass
-from skactive.adapters._nets.dropout import Masks
-from skactive.adapters._nets.layers import Tap
+from skactive.adapters._nets import modules
 from skactive.adapters._nets.loss_prediction import LossPrediction
-from skactive.adapters._nets.runtime import seeded, uncompiled
+from skactive.adapters._nets.modules import FixedDropout, HookPoint, seeded, uncompiled
+from skactive.adapters._nets.net import NO_WEIGHTS, NetMixin, subclass
 
 
 class NetPolicy(FitPolicy):
     partial_fit_on_all_rows = True  # some epochs on a few new rows would undo the old ones
 
     def wrap(self, estimator: Any, classes: Any) -> Any:
-        net = subclass(Adapted, estimator.__class__)(**estimator.get_params(deep=False))
+        net = subclass(NetMixin, estimator.__class__)(**estimator.get_params(deep=False))
         return _with_classes(net, classes)
 
     def wrap_fitted(self, estimator: Any, classes: Any) -> Any:
-        if isinstance(estimator, Adapted):
+        if isinstance(estimator, NetMixin):
             return estimator
-        view: Adapted = object.__new__(subclass(Adapted, estimator.__class__))
+        view: NetMixin = object.__new__(subclass(NetMixin, estimator.__class__))
         view.__dict__ = {"random_state": None, **vars(estimator)}
         return _with_classes(view, classes)
 
@@ -57,7 +55,7 @@ class NetAdapter(LayersMixin):
 
     fit_policy = NetPolicy()
     _layer: str | None = None
-    _last: Tap | None = None
+    _last: HookPoint | None = None
 
     def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
         net = self.fit_policy.wrap_fitted(estimator, None) if is_fitted else estimator
@@ -75,18 +73,18 @@ class NetAdapter(LayersMixin):
     def embed_at(self, layer: str) -> None:
         self._layer = layer
         if self.is_fitted:
-            layers.check_layer(self.estimator.module_, layer)
+            modules.check_layer(self.estimator.module_, layer)
 
     def embed(self, X: Rows) -> Rows:
         if self._layer is not None:
-            return self._read(X, Tap(self._layer))[0]
+            return self._read(X, HookPoint(self._layer))[0]
         if not self.is_fitted:
             return _side_by_side(X) if isinstance(X, Mapping) else _on_cpu(X)
         return self._read(X, self._last_layer(X))[0]
 
     def has_dropout(self, X: Rows) -> bool:
         net = self.estimator
-        with net.evaluating(), uncompiled(net.module_), Masks(seed=0) as masks:
+        with net.evaluating(), uncompiled(net.module_), FixedDropout(seed=0) as masks:
             next(net.forward_iter(take(X, slice(1))))
         return masks.n_calls > 0
 
@@ -97,7 +95,7 @@ class NetAdapter(LayersMixin):
     def reinitialized(self, X: Rows, seed: int) -> Any:
         net = clone(self.estimator).set_params(random_state=None)
         if isinstance(net.module, torch.nn.Module):  # perhaps pretrained, so keep the rest of it
-            last = layers.named_layers(net.module)[self._last_layer(X).name]
+            last = modules.named_layers(net.module)[self._last_layer(X).name]
             with seeded(net.device, seed):
                 getattr(last, "reset_parameters", lambda: None)()
         return net
@@ -110,48 +108,48 @@ class NetAdapter(LayersMixin):
         return self.estimator.predict_loss(X)
 
     @cached_property
-    def _net(self) -> Adapted:
+    def _net(self) -> NetMixin:
         """The net to run. In a cold start it has its initial weights, which may be pretrained."""
         if self.is_fitted:
             return self.estimator
         with seeded(self.estimator.device, self.estimator.random_state):
             return deepcopy(self.estimator).initialize()
 
-    def _read(self, X: Rows, tap: Tap) -> tuple[FloatArray, list[Any]]:
-        """The features at `tap`, and the module's output for each batch, in one pass."""
+    def _read(self, X: Rows, point: HookPoint) -> tuple[FloatArray, list[Any]]:
+        """The features at `point`, and the module's output for each batch, in one pass."""
         net, features, outputs = self._net, [], []
-        if tap.name:
-            layers.check_layer(net.module_, tap.name)
-        with net.evaluating(), layers.tapped(net.module_, [tap]) as seen:
+        if point.name:
+            modules.check_layer(net.module_, point.name)
+        with net.evaluating(), modules.capturing(net.module_, [point]) as seen:
             for output in net.forward_iter(X):
-                features.append(layers.features_at(tap, seen).cpu())
+                features.append(modules.features_at(point, seen).cpu())
                 outputs.append(output if self.has_probabilities else None)
         Z = torch.cat(features)
         if len(Z) != n_rows(X):
             raise ValueError(
-                f"The layer {tap.name!r} sees {len(Z)} rows for {n_rows(X)}, so the rows are not "
+                f"The layer {point.name!r} sees {len(Z)} rows for {n_rows(X)}, so the rows are not "
                 "on its first axis. Name another layer in the learner's embedding_layer."
             )
         return to_numpy(Z if Z.dtype == torch.float64 else Z.float()), outputs
 
-    def _last_layer(self, X: Rows) -> Tap:
+    def _last_layer(self, X: Rows) -> HookPoint:
         """The input of the last weight layer to run that is as wide as the output.
 
         Neither the order of definition nor the last to run would do: a second head may follow.
         """
         if self._last is None:
             net = self._net
-            taps = [Tap(name) for name in layers.weight_layers(net.module_)]
-            with net.evaluating(), layers.tapped(net.module_, taps) as seen:
-                output = layers.first_tensor(next(net.forward_iter(take(X, slice(2)))))
+            points = [HookPoint(name) for name in modules.weight_layers(net.module_)]
+            with net.evaluating(), modules.capturing(net.module_, points) as seen:
+                output = modules.first_tensor(next(net.forward_iter(take(X, slice(2)))))
             width = None if output is None else output[0].numel()
-            ran = [tap for tap in seen if seen[tap].shape[1] == width] or list(seen)
-            self._last = Tap(ran[-1].name, reads_input=True) if ran else Tap("")
+            ran = [point for point in seen if seen[point].shape[1] == width] or list(seen)
+            self._last = HookPoint(ran[-1].name, reads_input=True) if ran else HookPoint("")
         return self._last
 
     def _masked(self, X: Rows, seed: int) -> list[Any]:
         outputs = []
-        with Masks(seed) as masks:
+        with FixedDropout(seed) as masks:
             for output in self.estimator.forward_iter(X):
                 outputs.append(output)
                 masks.n_calls = 0
@@ -159,11 +157,11 @@ class NetAdapter(LayersMixin):
 
     def _decoded(self, outputs: list[Any]) -> FloatArray:
         link = self.estimator._get_predict_nonlinearity()
-        joined = torch.cat([link(layers.first_tensor(output)) for output in outputs])
+        joined = torch.cat([link(modules.first_tensor(output)) for output in outputs])
         return self.estimator.decoded(to_numpy(joined))
 
 
-class LinearHeadAdapter(NetAdapter, FisherMixin):
+class LastLayerAdapter(NetAdapter, FisherMixin):
     """A classifier or regressor: linear in the input of its last layer, with a prior of 1."""
 
     likelihood = Likelihood()
@@ -176,27 +174,27 @@ class LinearHeadAdapter(NetAdapter, FisherMixin):
         return self.fisher_terms(X)[0]
 
     def fisher_terms(self, X: Rows) -> tuple[Matrix, FloatArray]:
-        if not (tap := self._last_layer(X)).reads_input:
+        if not (point := self._last_layer(X)).reads_input:
             raise ValueError(
                 "A Fisher matrix needs a net that ends in a linear or convolutional layer, and "
                 "this one has none. Try 'auto'."
             )
-        Z, outputs = self._read(X, tap)
+        Z, outputs = self._read(X, point)
         if not is_classifier(self.estimator):
             return Z, np.ones(len(Z))
         return Z, softmax_fisher_weights(self._decoded(outputs))
 
     def prior(self, n_labels: float) -> Prior:
         module = self.estimator.module_
-        names = layers.weight_layers(module)
-        last = layers.named_layers(module)[names[-1]] if names else None
+        names = modules.weight_layers(module)
+        last = modules.named_layers(module)[names[-1]] if names else None
         return Prior(1.0, has_intercept=getattr(last, "bias", None) is not None)
 
 
-ADAPTERS: list[type[ModelAdapter]] = [LinearHeadAdapter, NetAdapter]
+ADAPTERS: list[type[ModelAdapter]] = [LastLayerAdapter, NetAdapter]
 
 
-def _with_classes(net: Adapted, classes: Any) -> Adapted:
+def _with_classes(net: NetMixin, classes: Any) -> NetMixin:
     """The net's own `classes` come first, since they say the order of its outputs."""
     if classes is not None and isinstance(net, NeuralNetClassifier) and net.classes is None:
         net.classes = classes

@@ -11,12 +11,11 @@ from torch import nn
 
 from skactive._checks import check_count, check_number
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._nets import layers as net_layers
-from skactive.adapters._nets.adapted import Adapted
-from skactive.adapters._nets.layers import Tap
-from skactive.adapters._nets.runtime import float_type
+from skactive.adapters._nets import modules
+from skactive.adapters._nets.modules import HookPoint, float_type
+from skactive.adapters._nets.net import NetMixin
 
-_DEFAULT_TAPS = 4
+_N_DEFAULT_LAYERS = 4
 
 
 def ranking_loss(
@@ -55,19 +54,19 @@ def ranking_loss(
 
 
 class LossModule(nn.Module):
-    """For each tapped layer a linear map and a ReLU; then one linear map of them all."""
+    """For each layer that it reads, a linear map and a ReLU; then one linear map of them all."""
 
-    def __init__(self, n_taps: int, n_units: int) -> None:
+    def __init__(self, n_layers: int, n_units: int) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(nn.LazyLinear(n_units) for _ in range(n_taps))
-        self.output = nn.Linear(n_taps * n_units, 1)
+        self.branches = nn.ModuleList(nn.LazyLinear(n_units) for _ in range(n_layers))
+        self.output = nn.Linear(n_layers * n_units, 1)
 
     def forward(self, features: Sequence[torch.Tensor]) -> torch.Tensor:
         hidden = [branch(one).relu() for branch, one in zip(self.branches, features, strict=True)]
         return self.output(torch.cat(hidden, dim=1))[:, 0]
 
 
-class LossPrediction(Adapted):
+class LossPrediction(NetMixin):
     """The mixin behind the nets of :mod:`skactive.nn`, which document its parameters."""
 
     def __init__(
@@ -89,14 +88,14 @@ class LossPrediction(Adapted):
 
     def predict_loss(self, X: Rows) -> FloatArray:
         """A score for each row that is higher where the loss should be. Only its order counts."""
-        with self.evaluating(), torch.no_grad(), self._tapping():
+        with self.evaluating(), torch.no_grad(), self._capturing():
             scores = [self._predicted_losses().float().cpu() for _ in self.forward_iter(X)]
         return to_numpy(torch.cat(scores))
 
     def initialize_module(self) -> Self:
         self._check_loss_settings()
         super().initialize_module()
-        self.taps_ = _taps(self.module_, self.layers)
+        self.taps_ = _hook_points(self.module_, self.layers)
         self.loss_module_ = LossModule(len(self.taps_), self.n_units).to(float_type(self.module_))
         return self
 
@@ -106,7 +105,7 @@ class LossPrediction(Adapted):
         return super().fit_loop(X, y, epochs, **params)
 
     def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
-        with self._tapping():
+        with self._capturing():
             return super().train_step_single(batch, **fit_params)
 
     def get_loss(self, y_pred: Any, y_true: Any, X: Any = None, training: bool = False) -> Any:
@@ -134,15 +133,15 @@ class LossPrediction(Adapted):
 
     def _predicted_losses(self, *, detach: bool = False) -> torch.Tensor:
         seen = self.features_
-        if self.layers is None:  # a default tap may lie on a branch that is never taken
-            nothing = net_layers.features_at(next(iter(seen), self.taps_[-1]), seen)[:, :1] * 0
+        if self.layers is None:  # a default layer may lie on a branch that is never taken
+            nothing = modules.features_at(next(iter(seen), self.taps_[-1]), seen)[:, :1] * 0
             seen = dict.fromkeys(self.taps_, nothing) | seen
-        features = [net_layers.features_at(tap, seen) for tap in self.taps_]
+        features = [modules.features_at(point, seen) for point in self.taps_]
         return self.loss_module_([one.detach() if detach else one for one in features])
 
     @contextmanager
-    def _tapping(self) -> Iterator[None]:
-        with net_layers.tapped(self.module_, self.taps_) as self.features_:
+    def _capturing(self) -> Iterator[None]:
+        with modules.capturing(self.module_, self.taps_) as self.features_:
             try:
                 yield
             finally:
@@ -159,27 +158,27 @@ class LossPrediction(Adapted):
             )
 
 
-def _taps(module: nn.Module, names: Sequence[str] | None) -> list[Tap]:
+def _hook_points(module: nn.Module, names: Sequence[str] | None) -> list[HookPoint]:
     if names is None:
-        return _default_taps(module)
+        return _default_hook_points(module)
     if isinstance(names, str) or not len(names):
         raise ValueError(f"layers must be a list of layers' names, or None, got {names!r}.")
     for name in names:
-        net_layers.check_layer(module, name)
-    return [Tap(name) for name in names]
+        modules.check_layer(module, name)
+    return [HookPoint(name) for name in names]
 
 
-def _default_taps(module: nn.Module) -> list[Tap]:
+def _default_hook_points(module: nn.Module) -> list[HookPoint]:
     """What goes into some evenly spaced layers, which is what activations have come out."""
-    names = net_layers.weight_layers(module)
+    names = modules.weight_layers(module)
     if not names:
         raise ValueError(
             "The module has no linear or convolutional layer to read. Name its hidden layers in "
             "`layers`, in a net from skactive.nn."
         )
     hidden = names[1:] or names
-    chosen = np.unique(np.ceil(np.linspace(0, len(hidden), _DEFAULT_TAPS + 1)[1:]).astype(int))
-    return [Tap(hidden[number - 1], reads_input=True) for number in chosen]
+    chosen = np.unique(np.ceil(np.linspace(0, len(hidden), _N_DEFAULT_LAYERS + 1)[1:]).astype(int))
+    return [HookPoint(hidden[number - 1], reads_input=True) for number in chosen]
 
 
 @contextmanager

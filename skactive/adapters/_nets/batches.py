@@ -1,17 +1,21 @@
-"""Turning rows in any container into what skorch can index and a module can multiply."""
+"""From rows in any container to a net's batches, however few the rows are."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence, Sized
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch.utils.data import default_collate, default_convert
+from skorch.dataset import ValidSplit
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils.data import BatchSampler, Dataset, Subset, default_collate, default_convert
 
 from skactive._data.labels import one_for_each_row, stacked
 from skactive._data.rows import as_frame
-from skactive._typing import Rows
+from skactive._typing import IntArray, Rows
 
 
 def as_input(X: Rows, dtype: torch.dtype) -> Rows:
@@ -84,3 +88,56 @@ def _from_row(row: Any, dtype: torch.dtype) -> Any:
 def _numpy_type(dtype: torch.dtype) -> type:
     types: dict[torch.dtype, type] = {torch.float64: np.float64, torch.float16: np.float16}
     return types.get(dtype, np.float32)
+
+
+def splittable_rows(split: Any, y: Any) -> IntArray:
+    """The rows that `split` can divide: of a stratified one, those whose class fills its folds."""
+    rows = np.arange(len(y))
+    if not isinstance(split, ValidSplit):
+        return rows
+    needed = _rows_needed(split.cv)
+    if not split.stratified:
+        return rows if len(rows) >= needed else rows[:0]
+    _, index, counts = np.unique(y, return_inverse=True, return_counts=True)
+    is_common = counts >= needed
+    return rows[is_common[index]] if is_common.sum() > 1 else rows[:0]
+
+
+def split_some(
+    split: Callable[..., tuple[Subset, Subset]], dataset: Any, y: Any, rows: IntArray
+) -> tuple[Dataset, Dataset]:
+    """Divide `rows` alone, and train on the others too.
+
+    With none to divide, the training rows also validate, since callbacks may watch `valid_loss`.
+    """
+    if not len(rows):
+        return dataset, dataset
+    held_out = rows[split(Subset(dataset, rows.tolist()), y[rows])[1].indices]
+    kept = np.setdiff1d(np.arange(len(y)), held_out)
+    return Subset(dataset, kept.tolist()), Subset(dataset, held_out.tolist())
+
+
+def has_batch_norm(module: nn.Module) -> bool:
+    return any(isinstance(layer, _BatchNorm) for layer in module.modules())
+
+
+def keep_only_batch(iterator: Any) -> None:
+    """Turn `drop_last` off where it would drop every row, and so leave the net untrained."""
+    sampler = getattr(iterator, "batch_sampler", None)
+    if isinstance(sampler, BatchSampler) and isinstance(sampler.sampler, Sized):
+        sampler.drop_last = sampler.drop_last and len(sampler.sampler) >= sampler.batch_size
+
+
+def avoid_batch_of_one(iterator: Any, n: int) -> None:
+    """Widen the batches until the last has more than one row. Dropping it would lose a label."""
+    sampler = getattr(iterator, "batch_sampler", None)
+    if isinstance(sampler, BatchSampler) and not sampler.drop_last:
+        while n > 1 and n % sampler.batch_size == 1:
+            sampler.batch_size += 1
+
+
+def _rows_needed(cv: Any) -> int:
+    size = getattr(cv, "test_size", None) or getattr(cv, "n_splits", cv)
+    if isinstance(size, float) and 0 < size < 1:
+        return math.ceil(1 / min(size, 1 - size))
+    return int(size) if isinstance(size, int | float | np.integer) else 5

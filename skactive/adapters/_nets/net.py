@@ -19,7 +19,7 @@ from skactive._data import align, as_rows, column_names, n_rows, take
 from skactive._data.labels import without_tensors
 from skactive._data.rows import as_frame
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive.adapters._nets import inputs, layers, outputs, runtime, splits
+from skactive.adapters._nets import batches, modules, outputs
 
 NO_WEIGHTS = (
     "A skorch net takes no sample_weight. Weight the classes with criterion__weight, or put the "
@@ -27,7 +27,7 @@ NO_WEIGHTS = (
 )
 
 
-class Adapted(NeuralNet):
+class NetMixin(NeuralNet):
     """Any labels, any container, a seed, and fits that start from the module as it was given.
 
     While it trains it is a stock net to its callbacks, whose labels are column numbers.
@@ -47,14 +47,14 @@ class Adapted(NeuralNet):
 
     def fit(self, X: Rows, y: Any = None, **fit_params: Any) -> Self:
         """Train from the initial weights, or with `warm_start` from the present ones."""
-        with runtime.seeded(self.device, self._seed()):
+        with modules.seeded(self.device, self._seed()):
             return super().fit(X, y, **fit_params)
 
     def partial_fit(self, X: Rows, y: Any = None, classes: Any = None, **fit_params: Any) -> Self:
         """Train for `max_epochs` more epochs. The first call may list all the `classes`."""
         if "sample_weight" in fit_params:
             raise TypeError(NO_WEIGHTS)
-        with runtime.seeded(self.device, self._seed(offset=1 + len(self.history or ()))):
+        with modules.seeded(self.device, self._seed(offset=1 + len(self.history or ()))):
             if not self.initialized_:
                 self.initialize()
             if self.empty_frame_ is None and as_frame(X) is not None:
@@ -67,7 +67,7 @@ class Adapted(NeuralNet):
         targets = self._as_targets(X, y, fit_params.pop("_classes", None))
         self.is_training_ = True
         try:
-            with runtime.casting_integers(self.module_):
+            with modules.casting_integers(self.module_):
                 super().fit_loop(X, targets, *args, **fit_params)
         finally:
             self.is_training_ = False
@@ -103,7 +103,7 @@ class Adapted(NeuralNet):
     def evaluating(self) -> AbstractContextManager[None]:
         """The context in which to run the fitted module."""
         self.check_is_fitted()
-        return runtime.evaluating(self.module_, self.device, self._seed())
+        return modules.evaluating(self.module_, self.device, self._seed())
 
     def decoded(self, values: FloatArray) -> FloatArray:
         """The module's outputs, after its non-linearity, in the terms of the user's labels."""
@@ -117,15 +117,17 @@ class Adapted(NeuralNet):
 
     def forward_iter(self, X: Rows, training: bool = False, device: Any = "cpu") -> Iterator[Any]:
         rows = self._as_rows(X)
-        if training or is_dataset(rows) or not self._loads_plainly():
+        if training or is_dataset(rows) or not self._has_default_loader():
             yield from super().forward_iter(self._as_input(rows), training, device)
             return
         # A DataLoader would fetch and stack the rows one by one, many times slower than slices.
         size = self.get_params_for("iterator_valid").get("batch_size", self.batch_size)
         size = n_rows(rows) if size == -1 else size
-        dtype = runtime.float_type(self.module_)
+        dtype = modules.float_type(self.module_)
         for start in range(0, n_rows(rows), size):
-            batch = inputs.as_batch(inputs.as_input(take(rows, slice(start, start + size)), dtype))
+            batch = batches.as_batch(
+                batches.as_input(take(rows, slice(start, start + size)), dtype)
+            )
             yield to_device(self.evaluation_step((batch, None)), device)
 
     def initialize(self) -> Self:
@@ -137,22 +139,22 @@ class Adapted(NeuralNet):
         return deepcopy(instance) if instance is instance_or_cls else instance
 
     def get_split_datasets(self, X: Rows, y: Any = None, **fit_params: Any) -> tuple[Any, Any]:
-        if y is None or len(rows := splits.splittable_rows(self.train_split, y)) == len(y):
+        if y is None or len(rows := batches.splittable_rows(self.train_split, y)) == len(y):
             return super().get_split_datasets(X, y, **fit_params)
-        return splits.split_some(self.train_split, self.get_dataset(X, y), y, rows)
+        return batches.split_some(self.train_split, self.get_dataset(X, y), y, rows)
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         needs_pairs = training and hasattr(dataset, "__len__")
-        needs_pairs = needs_pairs and splits.has_batch_norm(self.module_)
+        needs_pairs = needs_pairs and batches.has_batch_norm(self.module_)
         if needs_pairs and len(dataset) == 1:
             dataset = Subset(dataset, [0, 0])
         iterator = super().get_iterator(dataset, training)
         if training:
-            splits.keep_only_batch(iterator)
+            batches.keep_only_batch(iterator)
         if needs_pairs:
-            splits.avoid_lone_row(iterator, len(dataset))
+            batches.avoid_batch_of_one(iterator, len(dataset))
         if getattr(iterator, "collate_fn", None) is default_collate and _is_ragged(dataset):
-            iterator.collate_fn = inputs.collate_ragged
+            iterator.collate_fn = batches.collate_ragged
         return iterator
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[type, ...], dict[str, Any]]:
@@ -184,31 +186,31 @@ class Adapted(NeuralNet):
         columns, frame = column_names(X), as_frame(X)
         if self.dataset is not Dataset and hasattr(X, "iloc"):
             return X
-        if columns and inputs.takes_columns_by_name(self.module_, columns):
+        if columns and batches.takes_columns_by_name(self.module_, columns):
             return {name: frame.get_column(name).to_numpy()[:, None] for name in columns}
         return frame.to_numpy()
 
     def _as_input(self, X: Rows) -> Rows:
         if is_dataset(X) or hasattr(X, "iloc"):  # a frame gets here only for the user's dataset
             return X
-        return inputs.as_input(X, runtime.float_type(self.module_))
+        return batches.as_input(X, modules.float_type(self.module_))
 
     def _as_targets(self, X: Rows, y: Any, classes: Any) -> Any:
         """`y` as the criterion takes it. A few rows are run first, to see what the module gives."""
         if y is None:
             return None
-        dtype = runtime.float_type(self.module_)
+        dtype = modules.float_type(self.module_)
         if not (is_classifier(self) or is_regressor(self)):
             self.has_flat_targets_ = False
-            return inputs.as_input(y, dtype)
+            return batches.as_input(y, dtype)
         with self.evaluating():
             seen = super().predict_proba(Subset(X, [0]) if is_dataset(X) else take(X, slice(8)))
         if is_classifier(self):
             outputs.check_probabilities(seen, self.criterion_)
             columns = self._encoded(np.asarray(without_tensors(y)), classes, seen.shape[1])
             is_binary = isinstance(self, NeuralNetBinaryClassifier)
-            return inputs.as_input(columns.astype(float), dtype) if is_binary else columns
-        targets = inputs.as_input(outputs.as_numbers(y), dtype)
+            return batches.as_input(columns.astype(float), dtype) if is_binary else columns
+        targets = batches.as_input(outputs.as_numbers(y), dtype)
         self.has_flat_targets_ = targets.ndim == 1
         return outputs.shaped_like(targets, seen.shape[1:], self.criterion_)
 
@@ -233,11 +235,11 @@ class Adapted(NeuralNet):
         if seen is not None:
             return seen
         trained_on = getattr(self, "classes_inferred_", np.arange(0))
-        return np.arange(max(2, layers.likely_width(self.module_, len(trained_on))))
+        return np.arange(max(2, modules.guess_n_outputs(self.module_, len(trained_on))))
 
-    def _loads_plainly(self) -> bool:
+    def _has_default_loader(self) -> bool:
         """Whether the user's batches would be plain slices of the rows."""
-        own = (vars(kind) for kind in type(self).__mro__ if kind not in (NeuralNet, Adapted))
+        own = (vars(kind) for kind in type(self).__mro__ if kind not in (NeuralNet, NetMixin))
         methods = {"forward_iter", "get_dataset", "get_iterator"}
         return (
             self.dataset is Dataset
