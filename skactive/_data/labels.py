@@ -1,6 +1,7 @@
 """Checking labels and structured targets, and joining them without loss."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from numbers import Number, Real
 from typing import Any
@@ -10,7 +11,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from skactive._data.columns import is_missing
-from skactive._typing import IntArray
+from skactive._typing import BoolArray, IntArray
 
 
 def as_table(y: Any, n: int, min_width: int) -> np.ndarray:
@@ -45,6 +46,27 @@ def as_column(y: Any, n: int, *, structured: bool = False) -> np.ndarray:
         return values.ravel() if values.shape[1:] == (1,) else values
     is_plain = values.ndim == 1 and values.dtype.kind in "biufU"
     return values.ravel() if is_plain or not n else column_or_1d(values, warn=True)
+
+
+def as_label_maps(y: Any, n: int) -> np.ndarray | None:
+    """`y` as a new array if each row has a value for each pixel or token, or else None."""
+    values = as_column(y, n, structured=True)
+    if values.dtype == object:
+        with suppress(ValueError):  # rows that differ in shape
+            cells = np.array(values.tolist(), dtype=object)
+            typed = np.array(values.tolist())  # among strings, -100 becomes "-100"
+            values = cells if _is_missing(cells).any() else typed
+    return None if values.shape[1:] in ((), (1,)) else values
+
+
+def is_label_maps(y: np.ndarray) -> bool:
+    """Whether each row has several values, which could all be classes."""
+    return y.ndim > 1 and (y.dtype.kind != "f" or bool((y == np.round(y)).all()))
+
+
+def is_ignored(y: np.ndarray, ignored: int | None) -> BoolArray:
+    """Where y holds the label that marks a pixel or token as having no class."""
+    return np.asarray(y == (str(ignored) if _is_text(y) and ignored is not None else ignored))
 
 
 def check_labels(
@@ -105,13 +127,14 @@ def check_classes(classes: Any) -> np.ndarray:
     return np.unique(check_labels(as_column(list(classes), len(classes)), classify=True))
 
 
-def check_known(y: np.ndarray, classes: np.ndarray) -> None:
-    """Raise if a label is not among the declared `classes`."""
-    known = set(classes.tolist())
-    for (position, *_), label in np.ndenumerate(y.astype(object)):
+def check_known(y: np.ndarray, classes: np.ndarray, ignored: int | None = None) -> None:
+    """Raise if a label is neither among the declared `classes` nor the `ignored` one."""
+    known, (labels, first) = set(classes.tolist()), np.unique(y, return_index=True)
+    kept = ~is_ignored(labels, ignored)
+    for index, label in sorted(zip(first[kept], labels[kept].tolist(), strict=True)):
         if label not in known:
             raise ValueError(
-                f"The label {label!r} at position {position} is not in classes="
+                f"The label {label!r} at position {index // y[0].size} is not in classes="
                 f"{classes.tolist()}. Correct it, add it to `classes`, or set classes=None."
             )
 

@@ -22,6 +22,7 @@ from skactive._data.rows import is_dask
 from skactive._learner.diagnosis import trained
 from skactive._locks import locked
 from skactive._trainer import LabeledData, Trainer
+from skactive._trainer.data import takes_any_targets, takes_label_maps
 from skactive._trainer.trainer import why_cold
 from skactive._typing import FloatArray, Rows, Seed
 from skactive.adapters._fitting import with_lost_settings
@@ -37,7 +38,18 @@ def _estimator_has(method: str) -> Callable[[Any], bool]:
 
 def _gives_probabilities(learner: Any) -> bool:
     # skorch gives every net a predict_proba.
-    return hasattr(learner.estimator, "predict_proba") and is_classifier(learner.estimator)
+    is_tagged = hasattr(learner.estimator, "predict_proba") and is_classifier(learner.estimator)
+    return is_tagged or _fitted_net_has(learner, "classes_")
+
+
+def _has_score(learner: Any) -> bool:
+    return hasattr(learner.estimator, "score") or _fitted_net_has(learner, "score")
+
+
+def _fitted_net_has(learner: Any, name: str) -> bool:
+    """A plain net has classes and a score only if its targets turn out to suit them."""
+    is_net = takes_any_targets(learner.estimator)
+    return is_net and hasattr(getattr(learner, "estimator_", None), name)
 
 
 class Predictions(MetaEstimatorMixin, BaseEstimator):
@@ -59,7 +71,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
 
     @property
     def _is_multi_output(self) -> bool:
-        return np.ndim(getattr(self, "y_", ())) == 2
+        return np.ndim(getattr(self, "y_", ())) == 2 and not takes_label_maps(self.estimator)
 
     @property
     def _output_names(self) -> list[Any] | None:
@@ -96,7 +108,7 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
             values = np.column_stack([-values, values])
         return self._widened(values, fill=np.finfo(values.dtype).min)
 
-    @available_if(_estimator_has("score"))
+    @available_if(_has_score)
     def score(self, X: Rows, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The model's own score: accuracy for most classifiers, and R² for most regressors."""
         if sample_weight is not None:
@@ -137,8 +149,8 @@ class Predictions(MetaEstimatorMixin, BaseEstimator):
         seen, classes = self.estimator_.classes_, self.classes_
         if len(seen) == len(classes):
             return columns
-        wide = np.full((len(columns), len(classes)), fill, dtype=columns.dtype)
-        wide[:, np.searchsorted(classes, seen)] = columns
+        wide = np.full((*columns.shape[:-1], len(classes)), fill, dtype=columns.dtype)
+        wide[..., np.searchsorted(classes, seen)] = columns
         return wide
 
 

@@ -14,7 +14,7 @@ from skactive._query.arguments import make_context, with_outputs_counted
 from skactive._query.context import Context
 from skactive._query.strategy import compatible_strategy
 from skactive._trainer import Trainer
-from skactive._trainer.data import takes_any_targets
+from skactive._trainer.data import takes_any_targets, takes_label_maps
 from skactive._typing import Rows
 from skactive.adapters._fitting import check_incremental, route_params
 from skactive.adapters._model import POOLINGS, Model
@@ -94,7 +94,8 @@ def _check_estimator(learner: Any) -> None:
             "A precomputed kernel or metric cannot grow with the labels. Give the estimator "
             "the kernel's name or a function, and pass the features."
         )
-    if learner.classes is not None and tags.estimator_type != "classifier":
+    has_classes = tags.estimator_type == "classifier" or takes_label_maps(estimator)
+    if learner.classes is not None and not has_classes:
         raise ValueError("classes is for classifiers, but this is a regressor. Leave it out.")
 
 

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from skactive._data import as_rows, check_same_order, column_names, concat, n_rows, take
-from skactive._data.labels import as_column, as_table, join_labels
+from skactive._data.labels import (
+    as_column,
+    as_label_maps,
+    as_table,
+    is_ignored,
+    is_label_maps,
+    join_labels,
+)
 from skactive._stats import check_probabilities, lure_weights
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._base import fits_each_apart, takes_several
@@ -179,6 +186,8 @@ def _is_per_row(name: str) -> bool:
 def _as_targets(y: Any, n: int, estimator: Any) -> np.ndarray:
     """`y` as a new array of `n` rows, in a shape that the model takes. Values are not looked at."""
     final, structured = split(estimator)[1], takes_any_targets(estimator)
+    if takes_label_maps(estimator) and (maps := as_label_maps(y, n)) is not None:
+        return maps
     if structured or not takes_several(final):
         return as_column(y, n, structured=structured)
     return as_table(y, n, min_width=1 if fits_each_apart(final) else 2)
@@ -187,3 +196,24 @@ def _as_targets(y: Any, n: int, estimator: Any) -> np.ndarray:
 def takes_any_targets(estimator: Any) -> bool:
     """Whether a row's target may be more than a label or a number, as it may for a net."""
     return fit_policy(estimator).takes_any_targets(split(estimator)[1])
+
+
+def takes_label_maps(estimator: Any) -> bool:
+    """Whether a row's target may be a class for each pixel or token."""
+    return fit_policy(estimator).takes_label_maps(split(estimator)[1])
+
+
+def has_label_maps(estimator: Any, y: np.ndarray) -> bool:
+    """Whether `y` is a class for each pixel or token, to this estimator."""
+    return y.ndim > 1 and takes_label_maps(estimator) and is_label_maps(y)
+
+
+def ignored_label(estimator: Any, y: np.ndarray) -> int | None:
+    """The label in such a `y` that is no class."""
+    return fit_policy(estimator).ignored_label(split(estimator)[1]) if y.ndim > 1 else None
+
+
+def classes_in(estimator: Any, y: np.ndarray) -> np.ndarray:
+    """The distinct labels in `y`, but for the ignored one."""
+    labels = np.unique(y)
+    return labels[~is_ignored(labels, ignored_label(estimator, y))]

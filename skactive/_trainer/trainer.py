@@ -15,7 +15,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from skactive._data import align, as_rows, concat, n_rows
 from skactive._data.labels import check_known, check_labels, check_same_outputs
-from skactive._trainer.data import LabeledData, takes_any_targets
+from skactive._trainer.data import (
+    LabeledData,
+    classes_in,
+    has_label_maps,
+    ignored_label,
+    takes_any_targets,
+)
 from skactive._typing import IntArray, Rows
 from skactive.adapters import _fitting
 from skactive.adapters._base import fits_each_apart
@@ -75,9 +81,10 @@ class Trainer(CarriesAdapter):
         if not len(rows):
             return self
         classify, structured = is_classifier(self.estimator), takes_any_targets(self.estimator)
+        classify = classify or has_label_maps(self.estimator, rows.y)
         y = check_labels(rows.y, classify=classify, positions=positions, structured=structured)
         if self.classes is not None:
-            check_known(y, self.classes)
+            check_known(y, self.classes, ignored_label(self.estimator, y))
         if len(self.data) and not structured:
             check_same_outputs(self.data.y, y)
         return replace(self, data=self.data.extended(replace(rows, y=y)))
@@ -211,7 +218,10 @@ def why_cold(estimator: Any, y: np.ndarray, min_labels: int | None) -> str | Non
         return None
     if not len(y):
         return "it has no labels"
-    if is_classifier(estimator):
+    if has_label_maps(estimator, y):
+        if len(classes := classes_in(estimator, y)) < 2:
+            return f"its {len(y)} labels hold fewer than two classes, {classes.tolist()}"
+    elif is_classifier(estimator):
         if (is_constant := (y == y[0]).all(axis=0)).all():
             return f"its {len(y)} labels are all of one class, {y[:1].tolist()[0]!r}"
         if is_constant.any() and fits_each_apart(split(estimator)[1]):
@@ -258,8 +268,8 @@ def _through_steps(fitted: Any, steps: list[Any], X: Rows) -> Rows:
 def _has_new_class(fitted: Any, y: np.ndarray, n_learned: int) -> bool:
     if not is_classifier(fitted):
         return False
-    if y.ndim == 1:
-        return not np.isin(y[n_learned:], fitted.classes_).all()
+    if y.ndim == 1 or has_label_maps(fitted, y):
+        return not np.isin(classes_in(fitted, y[n_learned:]), fitted.classes_).all()
     return not all(np.isin(column[n_learned:], column[:n_learned]).all() for column in y.T)
 
 

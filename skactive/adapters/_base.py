@@ -46,6 +46,14 @@ class FitPolicy:
         """Whether a row's target may be a vector, an image or any other structure."""
         return False
 
+    def takes_label_maps(self, estimator: Any) -> bool:
+        """Whether a row's target may be a class for each of its pixels or tokens."""
+        return False
+
+    def ignored_label(self, estimator: Any) -> int | None:
+        """The label that marks a pixel or token as having no class, if there is one."""
+        return None
+
     def check_sample_weight(self, estimator: Any) -> None:
         """Raise unless the model can be fitted with weights."""
         parameters = signature(estimator.fit).parameters.values()
