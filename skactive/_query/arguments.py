@@ -66,8 +66,9 @@ def with_outputs_counted(context: Context) -> Context:
     """The context, once its model knows if a row has several outputs. It may have to predict."""
     model = context.model
     if len(context.y_labeled):
-        model.is_multi_output = context.y_labeled.ndim == 2
-    elif model.is_fitted and len(context.pool):
+        model.is_multi_output = context.y_labeled.ndim > 1
+    is_unknown = not len(context.y_labeled) or model.may_be_classifier
+    if is_unknown and model.is_fitted and len(context.pool):
         model.is_multi_output = model.predicts_several(context.pool.X)
     return context
 

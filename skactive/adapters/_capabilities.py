@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from skactive._data import as_matrix, n_rows
-from skactive._typing import FloatArray, IntArray, Kernel, Matrix, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Kernel, Matrix, Rows
 from skactive.adapters._base import ModelAdapter
 
 
@@ -137,6 +137,14 @@ class LayersMixin(ModelAdapter, ABC):
 
     #: Whether the net is trained with a module that predicts its loss.
     has_loss_module: bool = False
+    #: Whether `predict` gives the logarithm of a regressor's mean.
+    predicts_log: bool = False
+    #: Whether only data can show if the net is a classifier, and it has seen none.
+    may_be_classifier: bool = False
+
+    def token_mask(self, X: Rows) -> BoolArray | None:
+        """Which tokens are not padding, of shape (n, tokens), or None if rows have no padding."""
+        return None
 
     @abstractmethod
     def embed_at(self, layer: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from skactive._checks import check_option
-from skactive._data import take
+from skactive._data import n_rows, take
 from skactive._numerics.matrices import is_finite
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
 from skactive.adapters._base import ModelAdapter
@@ -33,6 +33,7 @@ from skactive.adapters._pipelines import (
 from skactive.adapters._registry import CarriesAdapter, adapter_class
 
 POOLINGS: dict[str, Callable[..., FloatArray]] = {"mean": np.mean, "max": np.max, "sum": np.sum}
+_BLOCK_CELLS = 2**22
 
 
 class Model(CarriesAdapter):
@@ -48,8 +49,8 @@ class Model(CarriesAdapter):
     is_fitted : bool
         False during a cold start.
     is_multi_output : bool
-        Whether a row has several labels or numbers. Results then have an axis of outputs after
-        that of the rows.
+        Whether a row has several labels or numbers, such as one for each pixel or token. Results
+        then have an axis of outputs after that of the rows.
     all_classes : list or None
         Every class that can occur, if the user has said.
     """
@@ -90,6 +91,11 @@ class Model(CarriesAdapter):
         return is_classifier(self._adapter.estimator)
 
     @property
+    def may_be_classifier(self) -> bool:
+        """Whether this is a plain net that only data can show to classify pixels or tokens."""
+        return self.supports("layers") and self._adapter.may_be_classifier
+
+    @property
     def classes(self) -> np.ndarray:
         """The classes that the columns of :meth:`probabilities` stand for."""
         return self._adapter.estimator.classes_
@@ -114,6 +120,8 @@ class Model(CarriesAdapter):
             return
         if capability in _OF_LINEAR_MODELS and self._may_be_linear():
             return
+        if unmet == _CLASSIFIER[1] and self.may_be_classifier:
+            return
         kind = "a regressor" if is_regressor(self._adapter.estimator) else "not one"
         message = unmet.format(name=self.name, kind=kind, other=self._other_strategy())
         raise ValueError(f"{needed_by} needs {message}")
@@ -123,10 +131,11 @@ class Model(CarriesAdapter):
         return transform(self.steps, self._ordered(X))
 
     def outputs(self, X: Rows) -> FloatArray:
-        """A classifier's probabilities, or a regressor's predictions."""
+        """A classifier's probabilities, or a regressor's predicted means."""
         if self.is_classifier:
             return self.probabilities(X)
-        return np.asarray(self.estimator.predict(self._ordered(X)), dtype=float)
+        values = np.asarray(self.estimator.predict(self._ordered(X)), dtype=float)
+        return np.exp(values) if getattr(self._adapter, "predicts_log", False) else values
 
     def probabilities(self, X: Rows) -> FloatArray:
         """Of shape (n, classes). See :func:`~skactive.strategies.class_probabilities`."""
@@ -145,7 +154,28 @@ class Model(CarriesAdapter):
         if scores.ndim == 1:
             return scores
         pool = self._pooling if callable(self._pooling) else POOLINGS[self._pooling]
-        return pool(scores, axis=1)
+        scores = scores.reshape(len(scores), -1)
+        result = np.asarray(pool(scores, axis=1))
+        if result.shape != scores.shape[:1] or result.dtype.kind not in "biuf":
+            raise ValueError(
+                f"pooling must return one number for each row, but for scores of shape "
+                f"{scores.shape} it returned {result.dtype} values of shape {result.shape}. "
+                "Reduce over `axis`, as np.mean does."
+            )
+        return result
+
+    def pooled_scores(
+        self, score: Callable[[Rows], FloatArray], X: Rows, n_members: int = 1
+    ) -> FloatArray:
+        """:meth:`pooled` of `score(X)`, in bounded memory and without a net's padding tokens.
+
+        `score` may hold `n_members` predictions of its rows at once.
+        """
+        if not (self.supports("layers") and (self.is_multi_output or self.predicts_several(X))):
+            return self.pooled(score(X))
+        size = max(1, _BLOCK_CELLS // (n_members * self.outputs(take(X, slice(1))).size))
+        parts = (take(X, slice(start, start + size)) for start in range(0, n_rows(X), size))
+        return np.concatenate([self._pooled_tokens(score(rows), rows) for rows in parts])
 
     def embed(self, X: Rows) -> Rows:
         """A net's last hidden layer; for other models, the input of the last step."""
@@ -210,7 +240,7 @@ class Model(CarriesAdapter):
 
     def dropout_predictions(self, seeds: IntArray, X: Rows) -> FloatArray:
         """As :meth:`member_predictions`, with dropout on and one fixed mask for each seed."""
-        return self._adapter.dropout_predictions(self.inputs(X), seeds).astype(float)
+        return self._adapter.dropout_predictions(self.inputs(X), seeds)
 
     def reinitialized(self, X: Rows, seed: int) -> Any:
         """An unfitted copy of a net that will start from other weights. X is a few rows."""
@@ -240,6 +270,16 @@ class Model(CarriesAdapter):
         if len(model.steps) < len(self.steps):  # no layer of a net could read what they give
             model._adapter = type(self._adapter)(self._adapter.estimator, is_fitted=False)
         return model
+
+    def _pooled_tokens(self, scores: FloatArray, X: Rows) -> FloatArray:
+        mask = self._adapter.token_mask(self.inputs(X))
+        if mask is None or scores.size != mask.size:
+            return self.pooled(scores)
+        scores, lengths, result = scores.reshape(mask.shape), mask.sum(axis=1), np.zeros(len(mask))
+        for length in np.unique(lengths[lengths > 0]):  # so that `pooling` never sees padding
+            rows = lengths == length
+            result[rows] = self.pooled(scores[rows][mask[rows]].reshape(-1, length))
+        return result
 
     def _ordered(self, X: Rows) -> Rows:
         return in_fitted_order(self.estimator, X) if self.is_fitted else X
@@ -325,7 +365,12 @@ _CAPABILITIES: dict[str, list[_Condition]] = {
             "or a net), but {name} offers none, and design on raw inputs can be worse than random. "
             "Try {other}.",
         ),
-        _unless("layers", _SINGLE_OUTPUT),
+        (
+            lambda model: (
+                not model.is_multi_output or (model.supports("layers") and not model.is_classifier)
+            ),
+            _SINGLE_OUTPUT[1],
+        ),
     ],
     "posterior": [
         (

@@ -138,7 +138,7 @@ def _check_repeatable(case: _TestCase) -> None:
 
 
 def _is_multi_output(y: Any) -> bool:
-    return len(getattr(y, "shape", ())) == 2
+    return len(getattr(y, "shape", ())) > 1
 
 
 def _estimator_for(strategy: Any) -> Any:

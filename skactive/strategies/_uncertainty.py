@@ -13,7 +13,8 @@ def class_probabilities(estimator: Any, X: Rows) -> FloatArray:
 
     A model with only `decision_function` gets a stand-in, in proportion to `(1 + gap)^-2`, where
     `gap` is how far a class trails the best one. It ranks rows, and is not calibrated. A
-    multi-label or multi-output model gives the shape (n, outputs, classes).
+    multi-label or multi-output model gives the shape (n, outputs, classes), as does a net with a
+    class for each pixel or token.
 
     Examples
     --------
@@ -31,7 +32,7 @@ def class_probabilities(estimator: Any, X: Rows) -> FloatArray:
 def least_confident(estimator: Any, X: Rows) -> FloatArray:
     """One minus the probability of the likeliest class."""
     model = as_model(estimator)
-    return model.pooled(1 - model.probabilities(X).max(axis=-1))
+    return model.pooled_scores(lambda rows: 1 - model.probabilities(rows).max(axis=-1), X)
 
 
 @model_function("confidence")
@@ -49,14 +50,14 @@ def margin(estimator: Any, X: Rows) -> FloatArray:
     array([1.  , 0.07])
     """
     model = as_model(estimator)
-    return model.pooled(1 - model.margins(X))
+    return model.pooled_scores(lambda rows: 1 - model.margins(rows), X)
 
 
 @model_function("confidence")
 def entropy(estimator: Any, X: Rows) -> FloatArray:
     """Shannon entropy of the predicted class distribution, in nats."""
     model = as_model(estimator)
-    return model.pooled(entropies(model.probabilities(X)))
+    return model.pooled_scores(lambda rows: entropies(model.probabilities(rows)), X)
 
 
 @model_function("spread")

@@ -53,7 +53,7 @@ class _FromMembers(Strategy):
         measure = self._measure(context, members)
         if measure is information.vote_entropy:
             members = for_votes(members)
-        return partial(measured, measure, members, context.model)
+        return partial(measured, measure, members, self.n_members, context.model)
 
     def _measure(self, context: Context, members: Members) -> Measure:
         if context.model.is_classifier:
@@ -106,7 +106,8 @@ class Committee(_FromMembers):
     def check(self, model: Model) -> None:
         super().check(model)
         check_option(self.measure, "measure", ["auto", *_MEASURES])
-        if self.measure != "auto" and (self.measure == "variance") == model.is_classifier:
+        is_known = self.measure != "auto" and not model.may_be_classifier
+        if is_known and (self.measure == "variance") == model.is_classifier:
             raise ValueError(
                 f"measure={self.measure!r} does not suit {model.name}: 'variance' is for "
                 "regressors, and the others are for classifiers. Try measure='auto'."

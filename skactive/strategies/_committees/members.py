@@ -42,9 +42,15 @@ def check_members(members: Any, n_members: Any, model: Model) -> None:
             f"members must be a name, or a list of two or more estimators: {members!r}."
         )
     for member in members:
-        if not hasattr(member, "fit") or is_classifier(member) != model.is_classifier:
+        if not hasattr(member, "fit") or not _is_same_kind(member, model):
             kind = "classifier" if model.is_classifier else "regressor"
             raise ValueError(f"Each member must be a {kind}, as the model is, got {member!r}.")
+
+
+def _is_same_kind(member: Any, model: Model) -> bool:
+    if is_classifier(member):
+        return model.is_classifier or model.may_be_classifier
+    return not model.is_classifier or Model(member, is_fitted=False).may_be_classifier
 
 
 def _check_source(source: str, model: Model) -> None:
@@ -73,11 +79,14 @@ def source_of(members: Any, context: Context) -> Any:
 
 
 def draw_members(members: Any, n_members: int, context: Context) -> Members:
-    y = context.y_labeled
-    if y.ndim > 2 or y.dtype == object:
+    y, model = context.y_labeled, context.model
+    is_map = y.ndim > 2 and not model.is_classifier
+    if y.dtype == object or (
+        is_map and model.outputs(_some_rows(context)).shape[1:] != y.shape[1:]
+    ):
         raise ValueError(
-            "A committee needs a number or a vector for each row, but these targets have more. "
-            "Try 'learning_loss' or 'auto'."
+            "A committee needs classes, or targets in the shape of the predictions, but these "
+            "targets are neither. Try 'learning_loss' or 'auto'."
         )
     source = source_of(members, context)
     if isinstance(source, str):
@@ -86,9 +95,15 @@ def draw_members(members: Any, n_members: int, context: Context) -> Members:
 
 
 def measured(
-    measure: Callable[[FloatArray], FloatArray], members: Members, model: Model, X: Rows
+    measure: Callable[[FloatArray], FloatArray],
+    members: Members,
+    n_members: int,
+    model: Model,
+    X: Rows,
 ) -> FloatArray:
     """`measure(members(X))`, in blocks that bound the memory of many members and classes."""
+    if model.is_multi_output and model.supports("layers"):
+        return model.pooled_scores(lambda rows: measure(members(rows)), X, n_members)
     if n_rows(X) <= 256:
         return model.pooled(measure(members(X)))
     first = members(take(X, slice(256)))
@@ -191,9 +206,10 @@ def _resample(context: Context) -> IntArray:
     if not (model.is_classifier and model.is_multi_output):
         return np.concatenate([rng.choice(group, len(group)) for group in strata(context)])
     rows = rng.choice(len(y), len(y))  # most sets of labels occur once, so they make no strata
-    for column in y.T:
-        missed = np.setdiff1d(column, column[rows])
-        added = [rng.choice(np.flatnonzero(column == label)) for label in missed]
+    # Each output has its own classes, but all of a net's pixels or tokens share theirs.
+    for labels in [y.reshape(len(y), -1)] if model.supports("layers") else y.T[:, :, None]:
+        missed = np.setdiff1d(labels, labels[rows])
+        added = [rng.choice(np.flatnonzero((labels == label).any(axis=1))) for label in missed]
         rows = np.append(rows, np.array(added, dtype=int))
     return rows
 
