@@ -193,6 +193,12 @@ def test_a_dataset_of_the_users_own_loads_the_rows():
     assert_array_equal(learner.fit(names[:30], y[:30]).query(names), expected.query(X))
 
 
+def test_a_dataset_without_labels_and_a_list_of_dicts_are_rows(on_array):
+    rows, net = torch.tensor(X).float(), on_array.estimator_
+    for container in (torch.utils.data.Subset(rows, range(60)), [{"X": row} for row in X]):
+        assert_allclose(net.predict_proba(container), net.predict_proba(X), atol=1e-6)
+
+
 def padded(rows):
     sequences, labels = zip(*rows, strict=True)
     return pad_sequence(list(map(torch.as_tensor, sequences)), True), torch.tensor(labels)

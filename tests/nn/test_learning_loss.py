@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from skorch.callbacks import Callback, Checkpoint, EarlyStopping
 from torch import nn
 
 from benchmarks.nets import tasks
@@ -91,6 +92,33 @@ def test_with_no_joint_epochs_the_net_is_the_stock_one():
     stock = classifier(built()).fit(X.astype(np.float32), y)
     assert same_weights(loss_net(stop_gradient=0).fit(X, y).module_, weights(stock.module_))
     assert not same_weights(loss_net().fit(X, y).module_, weights(stock.module_))
+
+
+class BestIsSecond(Callback):
+    def on_epoch_end(self, net, **_):
+        net.history.record("error", abs(len(net.history) - 2) + 1)
+        net.history.record("is_best", len(net.history) == 2)
+
+
+@pytest.mark.parametrize("keeper", ["early stopping", "checkpoint"])
+def test_the_best_epoch_is_restored_with_its_loss_module(keeper, tmp_path):
+    callback = EarlyStopping("error", patience=3, load_best=True)
+    if keeper == "checkpoint":
+        callback = Checkpoint("is_best", dirname=tmp_path, load_best=True)
+    net = loss_net(callbacks=[BestIsSecond(), callback], stop_gradient=1).fit(X, y)
+    expected = loss_net(max_epochs=2, stop_gradient=1).fit(X, y)
+    assert_array_equal(net.predict_loss(X), expected.predict_loss(X))
+    assert not net.module_._state_dict_hooks
+
+
+def test_saved_weights_hold_the_loss_module_and_still_suit_a_stock_net(tmp_path):
+    net, file = loss_net().fit(X, y), tmp_path / "weights.pt"
+    net.save_params(f_params=file)
+    loaded, stock = loss_net().initialize(), classifier().initialize()
+    for other in (loaded, stock):
+        other.load_params(f_params=file)
+        assert same_weights(other.module_, weights(net.module_))
+    assert_array_equal(loaded.predict_loss(X), net.predict_loss(X))
 
 
 class OneNumber(nn.Module):

@@ -174,6 +174,29 @@ def test_d_optimal_gains_follow_from_autograds_fisher_matrix():
     assert_allclose(learner.score_pool(-X[:5]), after - np.linalg.slogdet(M)[1], rtol=1e-7)
 
 
+@pytest.mark.parametrize("log_input", [True, False])
+def test_a_poisson_nets_fisher_matrix_equals_autograds(log_input):
+    module = nn.Sequential(built(n_outputs=1), nn.Identity() if log_input else nn.Softplus())
+    criterion = nn.PoissonNLLLoss(log_input=log_input)
+    net = NeuralNetRegressor(module.double(), criterion=criterion, verbose=0)
+    learner = fitted(net, data=(X, 3 * y))
+    module, expected = learner.estimator_.module_, 0
+    means = module(torch.tensor(X))[:, 0]
+    means = means.exp() if log_input else means
+    for mean in means:
+        W, b = torch.autograd.grad(mean, list(module[0].last.parameters()), retain_graph=True)
+        slope = torch.cat([W[0], b])
+        expected = expected + torch.outer(slope, slope) / mean.detach()
+    model = learner.make_context(X).model
+    terms = FisherTerms.join([model.fisher_terms(X)])
+    root = information_root(terms.rows(full=True, intercept=model.prior(60).has_intercept))
+    assert_allclose(root.T @ root, expected, atol=0.01 * expected.max())
+    for source in ("laplace", "mcmc"):
+        drawn = members(learner, source, 64)(X)
+        assert drawn.min() > 0
+        assert_allclose(np.median(drawn, axis=0), means.detach(), rtol=0.3)
+
+
 def members(learner, source, n):
     return draw_members(source, n, learner.make_context(X))
 

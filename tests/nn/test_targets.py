@@ -61,8 +61,8 @@ def test_each_rows_target_may_be_a_dict(kind):
 
 def test_what_needs_one_number_a_row_says_so():
     X, maps = key_points(20)
-    with pytest.raises(ValueError, match=r"committee needs a number.*'learning_loss'"):
-        ActiveLearner(heat_map_net(1), "committee").fit(X, maps).query(X)
+    with pytest.raises(ValueError, match=r"committee needs classes.*'learning_loss'"):
+        ActiveLearner(detector(1), "committee").fit(*boxes(20)).query(X)
     with pytest.raises(ValueError, match="needs a classifier, but LearningLossNet is not one"):
         ActiveLearner(heat_map_net(1), "margin").query(X)
     with pytest.raises(ValueError, match="wrap the model in MultiOutput"):

@@ -1,20 +1,21 @@
 """What a strategy may ask of a skorch net."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import ClassifierMixin, clone, is_classifier, is_regressor
 from skorch import NeuralNet, NeuralNetClassifier
 from skorch.utils import to_numpy
 
 from skactive._data import n_rows, take
 from skactive._data.columns import FeatureMap
-from skactive._numerics.matrices import dense
-from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive._numerics.matrices import dense, with_ones
+from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
 from skactive.adapters._base import FitPolicy, ModelAdapter
 from skactive.adapters._capabilities import (
     FisherMixin,
@@ -26,7 +27,15 @@ from skactive.adapters._capabilities import (
 from skactive.adapters._nets import modules
 from skactive.adapters._nets.loss_prediction import LossPrediction
 from skactive.adapters._nets.modules import FixedDropout, HookPoint, seeded, uncompiled
-from skactive.adapters._nets.net import NO_WEIGHTS, NetMixin, subclass
+from skactive.adapters._nets.net import (
+    NO_WEIGHTS,
+    NetMixin,
+    criterion_of,
+    has_criterion,
+    ignore_index,
+    subclass,
+    takes_label_maps,
+)
 
 
 class NetPolicy(FitPolicy):
@@ -40,11 +49,17 @@ class NetPolicy(FitPolicy):
         if isinstance(estimator, NetMixin):
             return estimator
         view: NetMixin = object.__new__(subclass(NetMixin, estimator.__class__))
-        view.__dict__ = {"random_state": None, **vars(estimator)}
+        view.__dict__ = {"random_state": None, "has_label_maps_": None, **vars(estimator)}
         return _with_classes(view, classes)
 
     def takes_any_targets(self, estimator: Any) -> bool:
-        return not is_classifier(estimator)
+        return not isinstance(estimator, ClassifierMixin)
+
+    def takes_label_maps(self, estimator: Any) -> bool:
+        return takes_label_maps(estimator)
+
+    def ignored_label(self, estimator: Any) -> int | None:
+        return ignore_index(estimator)
 
     def check_sample_weight(self, estimator: Any) -> None:
         raise TypeError(NO_WEIGHTS)
@@ -56,11 +71,14 @@ class NetAdapter(LayersMixin):
     fit_policy = NetPolicy()
     _layer: str | None = None
     _last: HookPoint | None = None
+    _has_padding = True  # until a batch shows that nothing marks it
 
     def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
         net = self.fit_policy.wrap_fitted(estimator, None) if is_fitted else estimator
         super().__init__(net, is_fitted=is_fitted)
         self.has_loss_module = isinstance(estimator, LossPrediction)
+        self.is_poisson = is_regressor(net) and has_criterion(net, torch.nn.PoissonNLLLoss)
+        self.predicts_log = self.is_poisson and criterion_of(net).log_input
 
     @classmethod
     def handles(cls, estimator: Any) -> bool:
@@ -69,6 +87,29 @@ class NetAdapter(LayersMixin):
     @property
     def has_probabilities(self) -> bool:
         return is_classifier(self.estimator)
+
+    @property
+    def may_be_classifier(self) -> bool:  # type: ignore[override]
+        net = self.estimator
+        is_unknown = not self.is_fitted or net.has_label_maps_ is None
+        return is_unknown and takes_label_maps(net) and not is_classifier(net)
+
+    def is_multi_output(self, X: Rows) -> bool:
+        if self.estimator.finds_label_maps(X):
+            return True
+        return not is_classifier(self.estimator) and super().is_multi_output(X)
+
+    def probabilities(self, X: Rows) -> FloatArray:
+        return self._by_position(self.estimator.predict_proba(X))
+
+    def token_mask(self, X: Rows) -> BoolArray | None:
+        net, masks = self.estimator, []
+        with net.evaluating():
+            for batch in net.input_batches(X) if self._has_padding else ():
+                if (mask := modules.token_mask(net.module_, batch)) is not None:
+                    masks.append(to_numpy(mask).reshape(len(mask), -1))
+        self._has_padding = bool(masks)
+        return np.concatenate(masks) if masks else None
 
     def embed_at(self, layer: str) -> None:
         self._layer = layer
@@ -84,13 +125,14 @@ class NetAdapter(LayersMixin):
 
     def has_dropout(self, X: Rows) -> bool:
         net = self.estimator
-        with net.evaluating(), uncompiled(net.module_), FixedDropout(seed=0) as masks:
+        with net.evaluating(), uncompiled(net.module_), FixedDropout(seed=0) as dropout:
             next(net.forward_iter(take(X, slice(1))))
-        return masks.n_calls > 0
+        return dropout.n_calls > 0
 
     def dropout_predictions(self, X: Rows, seeds: IntArray) -> FloatArray:
         with self.estimator.evaluating(), uncompiled(self.estimator.module_):
-            return np.stack([self._decoded(self._masked(X, int(seed))) for seed in seeds])
+            members = np.stack([self._decoded(self._with_dropout(X, int(seed))) for seed in seeds])
+        return members if self.estimator.has_label_maps_ else members.astype(float)
 
     def reinitialized(self, X: Rows, seed: int) -> Any:
         net = clone(self.estimator).set_params(random_state=None)
@@ -115,15 +157,18 @@ class NetAdapter(LayersMixin):
         with seeded(self.estimator.device, self.estimator.random_state):
             return deepcopy(self.estimator).initialize()
 
-    def _read(self, X: Rows, point: HookPoint) -> tuple[FloatArray, list[Any]]:
-        """The features at `point`, and the module's output for each batch, in one pass."""
+    def _read(
+        self, X: Rows, point: HookPoint, *, keep_outputs: bool = False
+    ) -> tuple[FloatArray, list[Any]]:
+        """The features at `point`, and if asked the module's output for each batch, in one pass."""
         net, features, outputs = self._net, [], []
         if point.name:
             modules.check_layer(net.module_, point.name)
-        with net.evaluating(), modules.capturing(net.module_, [point]) as seen:
+        capturing = modules.capturing(net.module_, [point], skip_padding=bool(net.has_label_maps_))
+        with net.evaluating(), capturing as seen:
             for output in net.forward_iter(X):
                 features.append(modules.features_at(point, seen).cpu())
-                outputs.append(output if self.has_probabilities else None)
+                outputs.append(output if keep_outputs else None)
         Z = torch.cat(features)
         if len(Z) != n_rows(X):
             raise ValueError(
@@ -147,24 +192,33 @@ class NetAdapter(LayersMixin):
             self._last = HookPoint(ran[-1].name, reads_input=True) if ran else HookPoint("")
         return self._last
 
-    def _masked(self, X: Rows, seed: int) -> list[Any]:
+    def _with_dropout(self, X: Rows, seed: int) -> list[Any]:
         outputs = []
-        with FixedDropout(seed) as masks:
+        with FixedDropout(seed) as dropout:
             for output in self.estimator.forward_iter(X):
                 outputs.append(output)
-                masks.n_calls = 0
+                dropout.n_calls = 0
         return outputs
 
     def _decoded(self, outputs: list[Any]) -> FloatArray:
+        """Probabilities, or a regressor's means, from the module's output for each batch."""
         link = self.estimator._get_predict_nonlinearity()
         joined = torch.cat([link(modules.first_tensor(output)) for output in outputs])
-        return self.estimator.decoded(to_numpy(joined))
+        values = self.estimator.decoded(to_numpy(joined))
+        return np.exp(values, dtype=float) if self.predicts_log else self._by_position(values)
+
+    def _by_position(self, p: FloatArray) -> FloatArray:
+        """A label map's probabilities as (n, positions, classes)."""
+        return p.reshape(len(p), -1, p.shape[-1]) if self.estimator.has_label_maps_ else p
 
 
 class LastLayerAdapter(NetAdapter, FisherMixin):
     """A classifier or regressor: linear in the input of its last layer, with a prior of 1."""
 
-    likelihood = Likelihood()
+    def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
+        super().__init__(estimator, is_fitted=is_fitted)
+        self.likelihood = Likelihood(1, log_link=True) if self.is_poisson else Likelihood()
+        self._has_own_link = self.is_poisson and not self.predicts_log
 
     @classmethod
     def handles(cls, estimator: Any) -> bool:
@@ -179,16 +233,32 @@ class LastLayerAdapter(NetAdapter, FisherMixin):
                 "A Fisher matrix needs a net that ends in a linear or convolutional layer, and "
                 "this one has none. Try 'auto'."
             )
-        Z, outputs = self._read(X, point)
-        if not is_classifier(self.estimator):
+        Z, outputs = self._read(X, point, keep_outputs=self.has_probabilities or self.is_poisson)
+        if self.has_probabilities:
+            return Z, softmax_fisher_weights(self._decoded(outputs))
+        if not self.is_poisson:
             return Z, np.ones(len(Z))
-        return Z, softmax_fisher_weights(self._decoded(outputs))
+        means = self._decoded(outputs).reshape(len(Z), -1).astype(float).clip(1e-12)
+        if self._has_own_link:  # the features are then the gradient of the log of the mean
+            Z = (with_ones(Z) if self._has_bias else Z) * self._log_slopes(X, point, means)
+        return Z, means.mean(axis=1)
 
     def prior(self, n_labels: float) -> Prior:
-        module = self.estimator.module_
-        names = modules.weight_layers(module)
-        last = modules.named_layers(module)[names[-1]] if names else None
-        return Prior(1.0, has_intercept=getattr(last, "bias", None) is not None)
+        return Prior(1.0, has_intercept=self._has_bias and not self._has_own_link)
+
+    @property
+    def _has_bias(self) -> bool:
+        names = modules.weight_layers(module := self.estimator.module_)
+        return bool(names) and modules.named_layers(module)[names[-1]].bias is not None
+
+    def _log_slopes(self, X: Rows, last: HookPoint, means: FloatArray) -> FloatArray:
+        """How fast the log of the mean grows with the last layer's output, as after a softplus."""
+        net, step = self.estimator, 1e-2
+        layer = modules.named_layers(net.module_)[last.name]
+        with net.evaluating(), uncompiled(net.module_), ExitStack() as hooks:
+            hooks.enter_context(layer.register_forward_hook(lambda *call: call[-1] + step))
+            moved = net.predict(X).reshape(means.shape).clip(1e-12)
+        return np.log(moved / means).mean(axis=1, keepdims=True) / step
 
 
 ADAPTERS: list[type[ModelAdapter]] = [LastLayerAdapter, NetAdapter]
@@ -196,7 +266,9 @@ ADAPTERS: list[type[ModelAdapter]] = [LastLayerAdapter, NetAdapter]
 
 def _with_classes(net: NetMixin, classes: Any) -> NetMixin:
     """The net's own `classes` come first, since they say the order of its outputs."""
-    if classes is not None and isinstance(net, NeuralNetClassifier) and net.classes is None:
+    if classes is not None and not isinstance(net, ClassifierMixin):
+        net.declared_classes_ = classes
+    elif classes is not None and isinstance(net, NeuralNetClassifier) and net.classes is None:
         net.classes = classes
     return net
 

@@ -42,12 +42,19 @@ def as_batch(X: Rows) -> Any:
         return {key: as_batch(value) for key, value in X.items()}
     if sparse.issparse(X):
         return torch.from_numpy(X.toarray())
+    if isinstance(X[0], Mapping):
+        return default_collate(list(X))
     if not isinstance(X, np.ndarray) or X.dtype.kind not in "biufc":
         raise TypeError(
             f"A net needs rows of numbers, all of one shape, but got rows like {X[0]!r:.80}. Put "
             "an encoder before it in a Pipeline, or give it a dataset or collate_fn for them."
         )
     return torch.from_numpy(X.copy())
+
+
+def inputs_of(batch: Any) -> Any:
+    """X from a loader's batch, which has no y if the rows of its dataset have none."""
+    return batch[0] if isinstance(batch, list | tuple) and len(batch) <= 2 else batch
 
 
 def takes_columns_by_name(module: torch.nn.Module, columns: Sequence[Any]) -> bool:
@@ -96,7 +103,7 @@ def splittable_rows(split: Any, y: Any) -> IntArray:
     if not isinstance(split, ValidSplit):
         return rows
     needed = _rows_needed(split.cv)
-    if not split.stratified:
+    if not split.stratified or np.ndim(y) > 1:
         return rows if len(rows) >= needed else rows[:0]
     _, index, counts = np.unique(y, return_inverse=True, return_counts=True)
     is_common = counts >= needed
@@ -115,6 +122,12 @@ def split_some(
     held_out = rows[split(Subset(dataset, rows.tolist()), y[rows])[1].indices]
     kept = np.setdiff1d(np.arange(len(y)), held_out)
     return Subset(dataset, kept.tolist()), Subset(dataset, held_out.tolist())
+
+
+def is_ragged(dataset: Any) -> bool:
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    return getattr(getattr(dataset, "y", None), "dtype", None) == np.dtype(object)
 
 
 def has_batch_norm(module: nn.Module) -> bool:

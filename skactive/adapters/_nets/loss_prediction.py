@@ -1,7 +1,8 @@
 """Training a loss-prediction module together with a net (Yoo and Kweon, 2019)."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -104,6 +105,24 @@ class LossPrediction(NetMixin):
         self.last_joint_epoch_ = len(self.history) + round(self.stop_gradient * n_epochs)
         return super().fit_loop(X, y, epochs, **params)
 
+    def notify(self, method_name: str, **arguments: Any) -> None:
+        if method_name not in ("on_epoch_end", "on_train_end"):
+            return super().notify(method_name, **arguments)
+        with self._in_state_dict():  # for callbacks that keep the best epoch
+            return super().notify(method_name, **arguments)
+
+    def save_params(self, *args: Any, **kwargs: Any) -> None:
+        """As skorch's. The module's file also holds the loss module, unless it is safetensors."""
+        with self._in_state_dict():
+            super().save_params(*args, **kwargs)
+
+    def load_params(self, *args: Any, **kwargs: Any) -> None:
+        """As skorch's. The loss module is loaded too, if the module's file has it."""
+        if kwargs.get("checkpoint") is not None and not self.initialized_:
+            self.initialize()
+        with self._in_state_dict():
+            super().load_params(*args, **kwargs)
+
     def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
         with self._capturing():
             return super().train_step_single(batch, **fit_params)
@@ -115,7 +134,9 @@ class LossPrediction(NetMixin):
         predicted = self._predicted_losses(detach=len(self.history) > self.last_joint_epoch_)
         with torch.no_grad():
             n = len(predicted)
-            losses = _by_row(loss, n) if loss.ndim else self._row_losses(y_pred, y_true, X, n)
+            losses = (
+                self._by_row(loss, X, n) if loss.ndim else self._row_losses(y_pred, y_true, X, n)
+            )
         order = torch.randperm(n).to(predicted.device)  # new pairs, even if batches never change
         ranking = ranking_loss(predicted[order], losses[order], margin=self.margin)
         return loss.mean() + self.loss_weight * ranking
@@ -126,10 +147,20 @@ class LossPrediction(NetMixin):
         if hasattr(self.criterion_, "reduction"):
             with _unreduced(self.criterion_):
                 losses = get_loss(y_pred, y_true, X=X, training=True)
-            if losses.ndim:
-                return _by_row(losses, n)
+            if losses.shape[:1] == (n,):
+                return self._by_row(losses, X, n)
         rows = (_row((y_pred, y_true, X), index, n) for index in range(n))
-        return torch.stack([get_loss(*row, training=True) for row in rows])
+        losses = torch.stack([get_loss(*row, training=True) for row in rows])
+        return losses.nan_to_num()  # the mean of a row whose labels are all ignored
+
+    def _by_row(self, losses: torch.Tensor, X: Any, n: int) -> torch.Tensor:
+        if len(losses) != n:
+            raise ValueError(
+                f"The criterion gave losses of shape {tuple(losses.shape)} for {n} rows. Return "
+                "one number for the batch, or a tensor whose first axis is the rows."
+            )
+        mask = modules.token_mask(self.module_, X) if self.has_label_maps_ else None
+        return modules.mean_over_positions(losses.reshape(n, -1, 1), True, mask)[:, 0]
 
     def _predicted_losses(self, *, detach: bool = False) -> torch.Tensor:
         seen = self.features_
@@ -141,11 +172,26 @@ class LossPrediction(NetMixin):
 
     @contextmanager
     def _capturing(self) -> Iterator[None]:
-        with modules.capturing(self.module_, self.taps_) as self.features_:
+        is_map = bool(self.has_label_maps_)
+        with modules.capturing(self.module_, self.taps_, skip_padding=is_map) as self.features_:
             try:
                 yield
             finally:
                 self.features_.clear()
+
+    @contextmanager
+    def _in_state_dict(self) -> Iterator[None]:
+        """Put the loss module in the metadata of the module's `state_dict`, and load it from there.
+
+        The keys stay the module's own, so a net without a loss module can still load them.
+        """
+        with ExitStack() as hooks:
+            if hasattr(self, "loss_module_"):
+                save = partial(_save_loss_module, self.loss_module_)
+                load = partial(_load_loss_module, self.loss_module_)
+                hooks.enter_context(self.module_.register_state_dict_post_hook(save))
+                hooks.enter_context(self.module_.register_load_state_dict_pre_hook(load))
+            yield
 
     def _check_loss_settings(self) -> None:
         check_number(self.loss_weight, "loss_weight")
@@ -190,13 +236,18 @@ def _unreduced(criterion: Any) -> Iterator[None]:
         criterion.reduction = reduction
 
 
-def _by_row(losses: torch.Tensor, n: int) -> torch.Tensor:
-    if len(losses) != n:
-        raise ValueError(
-            f"The criterion gave losses of shape {tuple(losses.shape)} for {n} rows. Return one "
-            "number for the batch, or a tensor whose first axis is the rows."
-        )
-    return losses.reshape(n, -1).mean(dim=1)
+def _save_loss_module(
+    loss_module: nn.Module, module: Any, state: Any, prefix: str, metadata: Any
+) -> None:
+    if not any(map(nn.parameter.is_lazy, loss_module.parameters())):
+        metadata["loss_module"] = loss_module.state_dict()
+
+
+def _load_loss_module(
+    loss_module: nn.Module, module: Any, state: Any, prefix: str, metadata: Any, *_: Any
+) -> None:
+    if "loss_module" in metadata:
+        loss_module.load_state_dict(metadata["loss_module"])
 
 
 def _row(batch: Any, index: int, n: int) -> Any:

@@ -115,8 +115,13 @@ class HookPoint(NamedTuple):
     reads_input: bool = False
 
 
+def unwrapped(module: Any) -> Any:
+    """The module within torch.compile's wrapper."""
+    return getattr(module, "_orig_mod", module)
+
+
 def named_layers(module: nn.Module) -> dict[str, nn.Module]:
-    return dict(getattr(module, "_orig_mod", module).named_modules())  # within torch.compile
+    return dict(unwrapped(module).named_modules())
 
 
 def check_layer(module: nn.Module, name: Any) -> None:
@@ -142,23 +147,42 @@ def guess_n_outputs(module: nn.Module, n_classes: int) -> int:
     return n_classes if n_classes in widths or not widths else widths[-1]
 
 
+def token_mask(module: nn.Module, batch: Any) -> torch.Tensor | None:
+    """Which of a batch's tokens are not padding, (n, T), or None if nothing marks padding."""
+    inputs = batch if isinstance(batch, Mapping) else {"input_ids": batch}
+    if "attention_mask" in inputs:
+        return torch.as_tensor(inputs["attention_mask"]) != 0
+    embeddings = (layer for layer in module.modules() if isinstance(layer, nn.Embedding))
+    padding = next((one.padding_idx for one in embeddings if one.padding_idx is not None), None)
+    for ids in () if padding is None else (inputs.get("input_ids"), *inputs.values()):
+        if isinstance(ids, torch.Tensor) and ids.ndim == 2 and not ids.is_floating_point():
+            return torch.as_tensor(ids != padding)
+    return None
+
+
 @contextmanager
 def capturing(
-    module: nn.Module, points: Sequence[HookPoint]
+    module: nn.Module, points: Sequence[HookPoint], *, skip_padding: bool = False
 ) -> Iterator[dict[HookPoint, torch.Tensor]]:
-    """Yield a dict that holds each point's latest features, (n, d), the last to be read last."""
-    layers, seen = named_layers(module), dict[HookPoint, torch.Tensor]()
-    has_signals = any(isinstance(layer, nn.Conv1d) for layer in layers.values())
+    """Yield a dict of each point's latest features, (n, d), in the order in which they ran."""
+    layers, seen, mask = named_layers(module), dict[HookPoint, torch.Tensor](), None
+    has_conv1d = any(isinstance(layer, nn.Conv1d) for layer in layers.values())
+
+    def find_padding(module: nn.Module, args: Any, kwargs: Any) -> None:
+        nonlocal mask
+        mask = token_mask(module, args[0] if args else kwargs)
 
     def read(point: HookPoint, layer: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         values = first_tensor([args, kwargs] if point.reads_input else output)
-        is_sequence = isinstance(layer, nn.Linear | nn.RNNBase | nn.Embedding) or not has_signals
+        is_sequence = isinstance(layer, nn.Linear | nn.RNNBase | nn.Embedding) or not has_conv1d
         seen.pop(point, None)
         if values is not None:
-            seen[point] = _pooled(values, is_sequence)
+            seen[point] = mean_over_positions(values, is_sequence, mask)
 
     with ExitStack() as stack:
         stack.enter_context(uncompiled(module))
+        if skip_padding:
+            stack.enter_context(module.register_forward_pre_hook(find_padding, with_kwargs=True))
         for point in points:
             hook = partial(read, point)
             stack.enter_context(layers[point.name].register_forward_hook(hook, with_kwargs=True))
@@ -184,12 +208,18 @@ def first_tensor(values: Any) -> torch.Tensor | None:
     return next((found for part in parts if (found := first_tensor(part)) is not None), None)
 
 
-def _pooled(values: torch.Tensor, is_sequence: bool) -> torch.Tensor:
-    """The mean over positions: of (n, steps, d) for a sequence, else of (n, d, ...)."""
+def mean_over_positions(
+    values: torch.Tensor, is_sequence: bool, mask: torch.Tensor | None
+) -> torch.Tensor:
+    """(n, d), from (n, T, d) for a sequence or else (n, d, ...), within any token `mask`."""
     values = values if values.is_floating_point() else values.float()
     if values.ndim <= 2:
         return values.reshape(len(values), -1).clone()  # the next layer may work in place
-    return values.mean(dim=1) if values.ndim == 3 and is_sequence else values.flatten(2).mean(dim=2)
+    values, axis = (values, 1) if values.ndim == 3 and is_sequence else (values.flatten(2), 2)
+    if mask is None or mask.shape != (len(values), values.shape[axis]):
+        return values.mean(dim=axis)
+    mask = mask.to(values.device).unsqueeze(3 - axis)
+    return values.where(mask, 0).sum(dim=axis) / mask.sum(dim=axis).clamp(min=1)
 
 
 class FixedDropout(TorchFunctionMode):

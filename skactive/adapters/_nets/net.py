@@ -1,22 +1,25 @@
 """Making a skorch net behave as scikit-learn's estimators do, in a subclass of the user's class."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import deepcopy
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import is_classifier, is_regressor
-from skorch import NeuralNet, NeuralNetBinaryClassifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.metaestimators import available_if
+from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier
 from skorch.dataset import Dataset
-from skorch.utils import is_dataset, to_device
+from skorch.utils import is_dataset, to_device, to_numpy
 from torch.utils.data import DataLoader, Subset, default_collate
 
 from skactive._checks import check_count
 from skactive._data import align, as_rows, column_names, n_rows, take
-from skactive._data.labels import without_tensors
+from skactive._data.labels import as_label_maps, is_ignored, is_label_maps, without_tensors
 from skactive._data.rows import as_frame
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._nets import batches, modules, outputs
@@ -30,7 +33,8 @@ NO_WEIGHTS = (
 class NetMixin(NeuralNet):
     """Any labels, any container, a seed, and fits that start from the module as it was given.
 
-    While it trains it is a stock net to its callbacks, whose labels are column numbers.
+    While it trains it is a stock net to its callbacks, whose labels are column numbers. A plain
+    net becomes a classifier if its targets are label maps: a class for each pixel or token.
     """
 
     #: The classes from which :func:`subclass` made this one, since pickle cannot find it by name.
@@ -38,7 +42,10 @@ class NetMixin(NeuralNet):
     is_training_ = False
     labels_: np.ndarray | None = None
     label_columns_: IntArray
+    declared_classes_: Any = None  # the learner's, for a plain net
     has_flat_targets_ = True
+    has_label_maps_: bool | None = False  # None until targets or outputs show it
+    channel_axis_: int | None = None  # the axis of the outputs that label maps or depth maps lack
     empty_frame_: Rows = None
 
     def __init__(self, *args: Any, random_state: int | None = None, **kwargs: Any) -> None:
@@ -67,7 +74,7 @@ class NetMixin(NeuralNet):
         targets = self._as_targets(X, y, fit_params.pop("_classes", None))
         self.is_training_ = True
         try:
-            with modules.casting_integers(self.module_):
+            with modules.casting_integers(self.module_), self._training_on_maps():
                 super().fit_loop(X, targets, *args, **fit_params)
         finally:
             self.is_training_ = False
@@ -80,12 +87,15 @@ class NetMixin(NeuralNet):
 
     @property
     def classes_(self) -> np.ndarray:
-        if self.is_training_ or not (is_classifier(self) and self.initialized_):
+        has_classes = is_classifier(self) or (
+            self.has_label_maps_ is None and takes_label_maps(self)
+        )
+        if self.is_training_ or not (has_classes and self.initialized_):
             return super().classes_
         return self.labels_ if self.labels_ is not None else np.sort(self._classes_or(None))
 
     def predict_proba(self, X: Rows) -> FloatArray:
-        """A classifier's probability for each of `classes_`; for other nets, the outputs."""
+        """A classifier's probability for each of `classes_`, on the last axis; else the outputs."""
         if self.is_training_:
             return super().predict_proba(X)
         with self.evaluating():
@@ -93,12 +103,31 @@ class NetMixin(NeuralNet):
 
     def predict(self, X: Rows) -> np.ndarray:
         """A classifier's labels; for other nets, the outputs."""
+        if self.finds_label_maps(X) and is_classifier(self):
+            return self._predict_maps(X)
         if self.is_training_ or not is_classifier(self):
             return super().predict(X)
         p = self.predict_proba(X)
         if isinstance(self, NeuralNetBinaryClassifier):
             return self.classes_[(p[:, 1] > self.threshold).astype(int)]
         return self.classes_[p.argmax(axis=1)]
+
+    @available_if(lambda net: net._has_score())
+    def score(self, X: Rows, y: Any, *args: Any, **params: Any) -> float:
+        """The net's usual score. For maps, the accuracy or R² over all pixels or tokens."""
+        usual = getattr(super(), "score", None)
+        if usual is None or usual.__module__ == "sklearn.base":  # not one of the user's own
+            if self.finds_label_maps(X):
+                return _map_accuracy(self, X, y, *args, **params)
+            if usual is None or np.ndim(y := without_tensors(y)) > 2:
+                return _map_score(r2_score, np.asarray(y), self.predict(X), *args, **params)
+        return usual(X, y, *args, **params)
+
+    def finds_label_maps(self, X: Rows) -> bool:
+        """Whether the net classifies pixels or tokens. If it was trained elsewhere, X shows it."""
+        if self.has_label_maps_ is None and not self.is_training_:
+            self.predict_proba(Subset(X, [0]) if is_dataset(X) else take(as_rows(X), slice(1)))
+        return bool(self.has_label_maps_)
 
     def evaluating(self) -> AbstractContextManager[None]:
         """The context in which to run the fitted module."""
@@ -109,10 +138,12 @@ class NetMixin(NeuralNet):
         """The module's outputs, after its non-linearity, in the terms of the user's labels."""
         if not is_classifier(self):
             outputs.check_finite(values)
+            if self.channel_axis_ is not None:
+                return values.squeeze(self.channel_axis_)
             return values[:, 0] if self.has_flat_targets_ and values.shape[1:] == (1,) else values
-        outputs.check_probabilities(values, self.criterion_)
+        outputs.check_probabilities(values, self.criterion_, bool(self.has_label_maps_))
         if self.labels_ is None:  # trained elsewhere, where labels are column numbers
-            self._assign_columns(np.arange(values.shape[1]), values.shape[1])
+            self._assign_columns(np.arange(values.shape[-1]), values.shape[-1])
         return outputs.restricted(values, self.label_columns_)
 
     def forward_iter(self, X: Rows, training: bool = False, device: Any = "cpu") -> Iterator[Any]:
@@ -123,15 +154,34 @@ class NetMixin(NeuralNet):
         # A DataLoader would fetch and stack the rows one by one, many times slower than slices.
         size = self.get_params_for("iterator_valid").get("batch_size", self.batch_size)
         size = n_rows(rows) if size == -1 else size
-        dtype = modules.float_type(self.module_)
         for start in range(0, n_rows(rows), size):
-            batch = batches.as_batch(
-                batches.as_input(take(rows, slice(start, start + size)), dtype)
-            )
+            batch = batches.as_batch(self._as_input(take(rows, slice(start, start + size))))
             yield to_device(self.evaluation_step((batch, None)), device)
 
+    def evaluation_step(self, batch: Any, training: bool = False) -> Any:
+        return super().evaluation_step((batches.inputs_of(batch), None), training)
+
+    def input_batches(self, X: Rows) -> Iterator[Any]:
+        """What the module would be given for these rows."""
+        rows = self._as_input(self._as_rows(X))
+        if not is_dataset(rows) and self._has_default_loader():
+            return iter([batches.as_batch(rows)])
+        return map(batches.inputs_of, self.get_iterator(self.get_dataset(rows)))
+
+    def get_loss(self, y_pred: Any, y_true: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().get_loss(y_pred, y_true, *args, **kwargs)
+        except (RuntimeError, ValueError, IndexError) as error:
+            if self.channel_axis_ != -1 or isinstance(error, torch.OutOfMemoryError):
+                raise
+            raise ValueError(
+                f"The module puts the classes on its last axis, and the criterion failed on that: "
+                f"{error}. Return `logits.movedim(-1, 1)` from forward, or use torch's own "
+                "CrossEntropyLoss."
+            ) from error
+
     def initialize(self) -> Self:
-        self.labels_ = self.empty_frame_ = None
+        self.labels_ = self.empty_frame_ = self.has_label_maps_ = self.channel_axis_ = None
         return super().initialize()
 
     def initialized_instance(self, instance_or_cls: Any, kwargs: dict[str, Any]) -> Any:
@@ -139,7 +189,13 @@ class NetMixin(NeuralNet):
         return deepcopy(instance) if instance is instance_or_cls else instance
 
     def get_split_datasets(self, X: Rows, y: Any = None, **fit_params: Any) -> tuple[Any, Any]:
-        if y is None or len(rows := batches.splittable_rows(self.train_split, y)) == len(y):
+        if y is None:
+            return super().get_split_datasets(X, y, **fit_params)
+        rows = batches.splittable_rows(self.train_split, y)
+        if self.has_label_maps_ and getattr(self.train_split, "stratified", False):
+            strata = np.zeros(len(y), dtype=int)  # a map has no one class
+            return batches.split_some(self.train_split, self.get_dataset(X, y), strata, rows)
+        if len(rows) == len(y):
             return super().get_split_datasets(X, y, **fit_params)
         return batches.split_some(self.train_split, self.get_dataset(X, y), y, rows)
 
@@ -153,9 +209,15 @@ class NetMixin(NeuralNet):
             batches.keep_only_batch(iterator)
         if needs_pairs:
             batches.avoid_batch_of_one(iterator, len(dataset))
-        if getattr(iterator, "collate_fn", None) is default_collate and _is_ragged(dataset):
+        if getattr(iterator, "collate_fn", None) is default_collate and batches.is_ragged(dataset):
             iterator.collate_fn = batches.collate_ragged
         return iterator
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.has_label_maps_ and not self.is_training_:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[type, ...], dict[str, Any]]:
         return _blank, vars(type(self)).get("_made_from") or (type(self),), self.__getstate__()
@@ -199,43 +261,128 @@ class NetMixin(NeuralNet):
         """`y` as the criterion takes it. A few rows are run first, to see what the module gives."""
         if y is None:
             return None
+        self.has_label_maps_, self.channel_axis_ = False, None
+        rows = Subset(X, [0]) if is_dataset(X) else take(X, slice(8))
         dtype = modules.float_type(self.module_)
+        if takes_label_maps(self) and (maps := as_label_maps(y, n_rows(X))) is not None:
+            y = maps if self._match_label_maps(rows, maps) else y
         if not (is_classifier(self) or is_regressor(self)):
-            self.has_flat_targets_ = False
-            return batches.as_input(y, dtype)
+            self.has_flat_targets_, y = False, batches.as_input(y, dtype)
+            if not (has_criterion(self, outputs.ELEMENTWISE) and getattr(y, "ndim", 0) > 2):
+                return y
         with self.evaluating():
-            seen = super().predict_proba(Subset(X, [0]) if is_dataset(X) else take(X, slice(8)))
+            seen = super().predict_proba(rows)
         if is_classifier(self):
-            outputs.check_probabilities(seen, self.criterion_)
-            columns = self._encoded(np.asarray(without_tensors(y)), classes, seen.shape[1])
+            outputs.check_probabilities(seen, self.criterion_, self.has_label_maps_)
+            columns = self._encoded(np.asarray(without_tensors(y)), classes, seen.shape[-1])
             is_binary = isinstance(self, NeuralNetBinaryClassifier)
+            is_binary = is_binary or has_criterion(self, outputs.BINARY)
             return batches.as_input(columns.astype(float), dtype) if is_binary else columns
         targets = batches.as_input(outputs.as_numbers(y), dtype)
+        shaped = outputs.shaped_like(targets, seen.shape[1:], self.criterion_)
         self.has_flat_targets_ = targets.ndim == 1
-        return outputs.shaped_like(targets, seen.shape[1:], self.criterion_)
+        if 1 < targets.ndim < shaped.ndim:
+            self.channel_axis_ = 1 if shaped.shape[1] == 1 else -1
+        return shaped
+
+    def _match_label_maps(self, X: Rows, y: np.ndarray) -> bool:
+        """Find the class axis from y's shape. Other targets of a plain net are left as they are."""
+        is_plain = not is_classifier(self)
+        if is_plain and not is_label_maps(y):
+            return False
+        with self.evaluating():
+            output = modules.first_tensor(next(self.forward_iter(X)))
+        shape = () if output is None else tuple(output.shape[1:])
+        if axes := outputs.channel_axes(shape, y.shape[1:]):
+            self.has_label_maps_, self.channel_axis_ = True, outputs.class_axis(shape, axes)
+        elif shape == y.shape[1:] and self._may_be_binary_map(shape):
+            self.has_label_maps_ = True
+        elif not is_plain or y.dtype.kind in "US":
+            raise ValueError(
+                f"A classifier needs one label for each row, pixel or token, but a row has labels "
+                f"of shape {y.shape[1:]} and outputs of shape {shape}. Outputs need one more axis, "
+                "first or last, for the classes. For other targets, use skactive.nn.LearningLossNet"
+                " or skorch's plain NeuralNet."
+            )
+        return bool(self.has_label_maps_)
+
+    def _may_be_binary_map(self, shape: tuple[int, ...]) -> bool:
+        """Whether each output could be one pixel's or token's. A plain net's vector is not."""
+        is_map = len(shape) > 1 or (is_classifier(self) and shape not in ((), (1,)))
+        return is_map and has_criterion(self, outputs.BINARY)
+
+    def _match_outputs(self, shape: tuple[int, ...]) -> None:
+        """With no targets to go by, the class axis is the one as long as the last layer is wide."""
+        is_map = takes_label_maps(self) and (len(shape) > 1 or self._may_be_binary_map(shape))
+        if is_map and has_criterion(self, outputs.BINARY):
+            self.channel_axis_ = 1 if shape[0] == 1 else -1 if shape[-1] == 1 else None
+        elif is_map:
+            width = modules.guess_n_outputs(self.module_, len(self._classes_or(None)))
+            axes = [axis for axis, size in ((1, shape[0]), (-1, shape[-1])) if size == width]
+            self.channel_axis_ = outputs.class_axis(shape, axes)
+        self.has_label_maps_ = is_map
+
+    def _get_predict_nonlinearity(self) -> Callable[[Any], Any]:
+        usual = super()._get_predict_nonlinearity()
+
+        def nonlinearity(output: Any) -> Any:
+            first = modules.first_tensor(output)
+            if self.has_label_maps_ is None:
+                self._match_outputs(() if first is None else tuple(first.shape[1:]))
+            if first is None or not self.has_label_maps_:
+                return usual(output)
+            return outputs.map_probabilities(self, first)
+
+        return usual if self.is_training_ and not is_classifier(self) else nonlinearity
+
+    def _predict_maps(self, X: Rows) -> np.ndarray:
+        """Batch by batch, as the probabilities of all the rows may not fit in memory."""
+        with self.evaluating():
+            parts = map(self._get_predict_nonlinearity(), self.forward_iter(X))
+            best = np.concatenate([self.decoded(to_numpy(p)).argmax(axis=-1) for p in parts])
+        return (self.label_columns_ if self.is_training_ else self.classes_)[best]
+
+    @contextmanager
+    def _training_on_maps(self) -> Iterator[None]:
+        with ExitStack() as hooks:
+            if self.has_label_maps_ and isinstance(self.criterion_, torch.nn.Module):
+                hook = outputs.reshape_for_criterion
+                hooks.enter_context(self.criterion_.register_forward_pre_hook(hook))
+            for _, callback in self.callbacks_ if self.has_label_maps_ else ():
+                if (
+                    isinstance(self, NeuralNetClassifier)
+                    and getattr(callback, "scoring", None) == "accuracy"
+                ):
+                    callback.scoring_ = _map_accuracy
+            yield
+
+    def _has_score(self) -> bool:
+        is_numeric = self.initialized_ and has_criterion(self, outputs.ELEMENTWISE)
+        return hasattr(super(), "score") or is_numeric or hasattr(self, "classes_")
 
     def _encoded(self, y: np.ndarray, classes: Any, width: int) -> IntArray:
-        if y.shape[1:] not in ((), (1,)):
-            raise ValueError(
-                f"A classifier needs one label for each row, but y has shape {y.shape}. For other "
-                "targets, use skactive.nn.LearningLossNet or skorch's plain NeuralNet."
-            )
         if self.labels_ is None:
             self._assign_columns(np.unique(y if classes is None else classes), width)
-        return outputs.encode(y.ravel(), self.classes_, self.label_columns_)
+        y = y if self.has_label_maps_ else y.ravel()
+        return outputs.encode(y, self.classes_, self.label_columns_, self._ignored)
+
+    @property
+    def _ignored(self) -> int | None:
+        return None if self.has_label_maps_ is False else ignore_index(self)
 
     def _assign_columns(self, seen: np.ndarray, width: int) -> None:
-        self.labels_, self.label_columns_ = outputs.assign_columns(self._classes_or(seen), width)
+        classes = self._classes_or(seen)
+        self.labels_, self.label_columns_ = outputs.assign_columns(classes, width, self._ignored)
 
     def _classes_or(self, seen: np.ndarray | None) -> np.ndarray:
         """The declared classes, else those `seen`, else one for each output of the module."""
-        declared = getattr(self, "classes", None)
+        declared = getattr(self, "classes", self.declared_classes_)
         if declared is not None and len(declared):
             return np.asarray(declared)
         if seen is not None:
             return seen
-        trained_on = getattr(self, "classes_inferred_", np.arange(0))
-        return np.arange(max(2, modules.guess_n_outputs(self.module_, len(trained_on))))
+        n_trained = len(set(getattr(self, "classes_inferred_", ())) - {self._ignored})
+        return np.arange(max(2, modules.guess_n_outputs(self.module_, n_trained)))
 
     def _has_default_loader(self) -> bool:
         """Whether the user's batches would be plain slices of the rows."""
@@ -259,15 +406,59 @@ def subclass(mixin: type, base: type) -> type:
     return type(base.__name__, bases, {"_made_from": (mixin, base), "__module__": __name__})
 
 
+def has_criterion(net: Any, kinds: Any) -> bool:
+    """Whether the net's criterion, a class or an instance, is of one of these kinds."""
+    criterion = net.criterion
+    return issubclass(criterion if isinstance(criterion, type) else type(criterion), kinds)
+
+
+def criterion_of(net: Any) -> Any:
+    """The criterion as an instance, whether or not the net is initialized."""
+    if hasattr(net, "criterion_"):
+        return net.criterion_
+    return NeuralNet.initialized_instance(net, net.criterion, net.get_params_for("criterion"))
+
+
+def ignore_index(net: Any) -> int | None:
+    return getattr(criterion_of(net), "ignore_index", None)
+
+
+def takes_label_maps(net: Any) -> bool:
+    if isinstance(net, NeuralNetClassifier):
+        return True
+    is_plain = not isinstance(net, ClassifierMixin | RegressorMixin)
+    return is_plain and has_criterion(net, (*outputs.MULTICLASS, *outputs.BINARY))
+
+
+def _map_accuracy(net: NetMixin, X: Rows, y: Any, sample_weight: Any = None) -> float:
+    labels = as_label_maps(y, len(y))
+    labels = np.asarray(y) if labels is None else labels
+    counted = ~is_ignored(labels, net._ignored)
+    return _map_score(accuracy_score, labels, net.predict(X), sample_weight, counted)
+
+
+def _map_score(
+    metric: Callable[..., float],
+    y: np.ndarray,
+    predicted: np.ndarray,
+    sample_weight: Any = None,
+    counted: Any = True,
+) -> float:
+    """A metric over the `counted` pixels or tokens. `sample_weight` has a value for each row."""
+    if y.squeeze().shape != predicted.squeeze().shape:
+        raise ValueError(
+            f"y has shape {y.shape}, but the predictions have shape {predicted.shape}. Pass "
+            "targets like those that the net was trained on."
+        )
+    weights = np.broadcast_to(counted, y.shape).reshape(len(y), -1)
+    if sample_weight is not None:
+        weights = weights * np.reshape(sample_weight, (-1, 1))
+    return metric(y.ravel(), predicted.ravel(), sample_weight=weights.ravel())
+
+
 def _blank(*kinds: type) -> Any:
     return object.__new__(subclass(*kinds) if len(kinds) == 2 else kinds[0])
 
 
 def _is_finite(weights: torch.Tensor) -> bool:
     return torch.nn.parameter.is_lazy(weights) or bool(weights.isfinite().all())
-
-
-def _is_ragged(dataset: Any) -> bool:
-    while isinstance(dataset, Subset):
-        dataset = dataset.dataset
-    return getattr(getattr(dataset, "y", None), "dtype", None) == np.dtype(object)
