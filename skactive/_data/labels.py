@@ -48,7 +48,7 @@ def as_column(y: Any, n: int, *, structured: bool = False) -> np.ndarray:
     return values.ravel() if is_plain or not n else column_or_1d(values, warn=True)
 
 
-def as_label_maps(y: Any, n: int) -> np.ndarray | None:
+def as_label_maps(y: Any, n: int, *, allow_ragged: bool = False) -> np.ndarray | None:
     """`y` as a new array if each row has a value for each pixel or token, or else None."""
     values = as_column(y, n, structured=True)
     if values.dtype == object:
@@ -56,6 +56,12 @@ def as_label_maps(y: Any, n: int) -> np.ndarray | None:
             cells = np.array(values.tolist(), dtype=object)
             typed = np.array(values.tolist())  # among strings, -100 becomes "-100"
             values = cells if _is_missing(cells).any() else typed
+    is_ragged = values.dtype == object and all(isinstance(row, list | np.ndarray) for row in values)
+    if is_ragged and values.ndim == 1 and n and not allow_ragged:
+        raise ValueError(
+            "The rows of y differ in shape, but a classifier needs as many labels for each. Pad "
+            "them with the criterion's ignore_index, which is -100 by default."
+        )
     return None if values.shape[1:] in ((), (1,)) else values
 
 

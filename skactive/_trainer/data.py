@@ -186,7 +186,8 @@ def _is_per_row(name: str) -> bool:
 def _as_targets(y: Any, n: int, estimator: Any) -> np.ndarray:
     """`y` as a new array of `n` rows, in a shape that the model takes. Values are not looked at."""
     final, structured = split(estimator)[1], takes_any_targets(estimator)
-    if takes_label_maps(estimator) and (maps := as_label_maps(y, n)) is not None:
+    maps = as_label_maps(y, n, allow_ragged=structured) if takes_label_maps(estimator) else None
+    if maps is not None:
         return maps
     if structured or not takes_several(final):
         return as_column(y, n, structured=structured)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
-from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
+from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier, NeuralNetRegressor
 from torch import nn
 
 from skactive import ActiveLearner
@@ -202,6 +202,18 @@ def test_shapes_that_do_not_show_the_class_axis_are_refused():
         fitted(net(), y=MASKS[:, :, :4])
 
 
+def test_ragged_tags_and_skorchs_binary_net_are_refused_with_a_remedy():
+    with pytest.raises(ValueError, match=r"differ in shape.*ignore_index"):
+        fitted(net(Tagger), WORDS, [row[:n] for row, n in zip(TAGS, LENGTHS, strict=True)])
+    with pytest.raises(ValueError, match="For masks, use NeuralNetClassifier"):
+        fitted(net(kind=NeuralNetBinaryClassifier), y=MASKS == 1)
+
+
+class Squeezing(NeuralNet):
+    def get_loss(self, y_pred, y_true, **params):
+        return super().get_loss(y_pred.squeeze(1), y_true, **params)
+
+
 @pytest.mark.parametrize("kind", [NeuralNetClassifier, NeuralNet])
 @pytest.mark.parametrize(("module", "X", "axis"), [(segmenter, IMAGES, 1), (Tagger, WORDS, 2)])
 def test_a_frozen_net_needs_no_labels(kind, module, X, axis):
@@ -243,7 +255,7 @@ def test_bald_is_the_mean_of_each_pixels(source):
 
 
 @pytest.mark.filterwarnings("error")  # torch warns when a loss broadcasts
-@pytest.mark.parametrize("kind", [NeuralNetRegressor, NeuralNet])
+@pytest.mark.parametrize("kind", [NeuralNetRegressor, NeuralNet, Squeezing])
 def test_a_number_for_each_pixel(kind):
     y, model = MASKS / 2, net(partial(segmenter, 1), kind, nn.MSELoss, max_epochs=25, lr=0.03)
     learner = fitted(model, y=y, strategy=Committee(n_members=4), pooling="max")

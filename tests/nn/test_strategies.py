@@ -124,7 +124,7 @@ def test_a_cold_start_does_not_run_the_net_past_a_step_that_needs_labels():
 def test_a_wrong_layer_is_an_error():
     with pytest.raises(ValueError, match="Unknown layer 'frist'. Did you mean 'first'"):  # noqa: RUF043
         ActiveLearner(classifier(), embedding_layer="frist").query(X)
-    with pytest.raises(ValueError, match="skorch net.*but LogisticRegression has no 'first'"):
+    with pytest.raises(ValueError, match=r"skorch net.*but LogisticRegression has no 'first'"):
         ActiveLearner(LogisticRegression(), embedding_layer="first").query(X)
 
 

@@ -27,13 +27,11 @@ from skactive.adapters._capabilities import (
 from skactive.adapters._nets import modules
 from skactive.adapters._nets.loss_prediction import LossPrediction
 from skactive.adapters._nets.modules import FixedDropout, HookPoint, seeded, uncompiled
-from skactive.adapters._nets.net import (
-    NO_WEIGHTS,
-    NetMixin,
+from skactive.adapters._nets.net import NO_WEIGHTS, NetMixin, subclass
+from skactive.adapters._nets.outputs import (
     criterion_of,
     has_criterion,
     ignore_index,
-    subclass,
     takes_label_maps,
 )
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier
@@ -23,6 +23,13 @@ from skactive._data.labels import as_label_maps, is_ignored, is_label_maps, with
 from skactive._data.rows import as_frame
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._nets import batches, modules, outputs
+from skactive.adapters._nets.outputs import (
+    has_criterion,
+    ignore_index,
+    map_accuracy,
+    map_score,
+    takes_label_maps,
+)
 
 NO_WEIGHTS = (
     "A skorch net takes no sample_weight. Weight the classes with criterion__weight, or put the "
@@ -92,7 +99,10 @@ class NetMixin(NeuralNet):
         )
         if self.is_training_ or not (has_classes and self.initialized_):
             return super().classes_
-        return self.labels_ if self.labels_ is not None else np.sort(self._classes_or(None))
+        if self.labels_ is not None:
+            return self.labels_
+        classes = np.sort(self._classes_or(None))
+        return classes[~is_ignored(classes, ignore_index(self))]
 
     def predict_proba(self, X: Rows) -> FloatArray:
         """A classifier's probability for each of `classes_`, on the last axis; else the outputs."""
@@ -118,15 +128,15 @@ class NetMixin(NeuralNet):
         usual = getattr(super(), "score", None)
         if usual is None or usual.__module__ == "sklearn.base":  # not one of the user's own
             if self.finds_label_maps(X):
-                return _map_accuracy(self, X, y, *args, **params)
+                return map_accuracy(self, X, y, *args, **params)
             if usual is None or np.ndim(y := without_tensors(y)) > 2:
-                return _map_score(r2_score, np.asarray(y), self.predict(X), *args, **params)
+                return map_score(r2_score, np.asarray(y), self.predict(X), *args, **params)
         return usual(X, y, *args, **params)
 
     def finds_label_maps(self, X: Rows) -> bool:
         """Whether the net classifies pixels or tokens. If it was trained elsewhere, X shows it."""
         if self.has_label_maps_ is None and not self.is_training_:
-            self.predict_proba(Subset(X, [0]) if is_dataset(X) else take(as_rows(X), slice(1)))
+            self.predict_proba(_first_rows(as_rows(X), 1))
         return bool(self.has_label_maps_)
 
     def evaluating(self) -> AbstractContextManager[None]:
@@ -143,7 +153,7 @@ class NetMixin(NeuralNet):
             return values[:, 0] if self.has_flat_targets_ and values.shape[1:] == (1,) else values
         outputs.check_probabilities(values, self.criterion_, bool(self.has_label_maps_))
         if self.labels_ is None:  # trained elsewhere, where labels are column numbers
-            self._assign_columns(np.arange(values.shape[-1]), values.shape[-1])
+            self._assign_columns(np.arange(width := values.shape[-1]), width, ignore_index(self))
         return outputs.restricted(values, self.label_columns_)
 
     def forward_iter(self, X: Rows, training: bool = False, device: Any = "cpu") -> Iterator[Any]:
@@ -172,7 +182,8 @@ class NetMixin(NeuralNet):
         try:
             return super().get_loss(y_pred, y_true, *args, **kwargs)
         except (RuntimeError, ValueError, IndexError) as error:
-            if self.channel_axis_ != -1 or isinstance(error, torch.OutOfMemoryError):
+            is_last = self.has_label_maps_ and self.channel_axis_ == -1
+            if not is_last or isinstance(error, torch.OutOfMemoryError):
                 raise
             raise ValueError(
                 f"The module puts the classes on its last axis, and the criterion failed on that: "
@@ -262,37 +273,43 @@ class NetMixin(NeuralNet):
         if y is None:
             return None
         self.has_label_maps_, self.channel_axis_ = False, None
-        rows = Subset(X, [0]) if is_dataset(X) else take(X, slice(8))
-        dtype = modules.float_type(self.module_)
-        if takes_label_maps(self) and (maps := as_label_maps(y, n_rows(X))) is not None:
-            y = maps if self._match_label_maps(rows, maps) else y
-        if not (is_classifier(self) or is_regressor(self)):
-            self.has_flat_targets_, y = False, batches.as_input(y, dtype)
-            if not (has_criterion(self, outputs.ELEMENTWISE) and getattr(y, "ndim", 0) > 2):
-                return y
-        with self.evaluating():
-            seen = super().predict_proba(rows)
+        rows, dtype = _first_rows(X, 8), modules.float_type(self.module_)
+        if takes_label_maps(self):
+            maps = as_label_maps(y, len(y), allow_ragged=not is_classifier(self))
+            y = maps if maps is not None and self._match_label_maps(rows, maps) else y
         if is_classifier(self):
-            outputs.check_probabilities(seen, self.criterion_, self.has_label_maps_)
-            columns = self._encoded(np.asarray(without_tensors(y)), classes, seen.shape[-1])
+            with self.evaluating():
+                p = super().predict_proba(rows)
+            outputs.check_probabilities(p, self.criterion_, self.has_label_maps_)
+            columns = self._encoded(np.asarray(without_tensors(y)), classes, p.shape[-1])
             is_binary = isinstance(self, NeuralNetBinaryClassifier)
             is_binary = is_binary or has_criterion(self, outputs.BINARY)
             return batches.as_input(columns.astype(float), dtype) if is_binary else columns
-        targets = batches.as_input(outputs.as_numbers(y), dtype)
-        shaped = outputs.shaped_like(targets, seen.shape[1:], self.criterion_)
-        self.has_flat_targets_ = targets.ndim == 1
-        if 1 < targets.ndim < shaped.ndim:
-            self.channel_axis_ = 1 if shaped.shape[1] == 1 else -1
-        return shaped
+        y = batches.as_input(outputs.as_numbers(y) if is_regressor(self) else y, dtype)
+        self.has_flat_targets_ = is_regressor(self) and y.ndim == 1
+        is_numeric = has_criterion(self, outputs.ELEMENTWISE) and hasattr(y, "shape")
+        if not (is_regressor(self) or (is_numeric and y.ndim > 1)):
+            return y
+        shape = self._output_shape(rows)
+        self.channel_axis_ = outputs.singleton_axis(shape, tuple(y.shape[1:]))
+        is_unmatched = is_regressor(self) and self.channel_axis_ is None
+        return outputs.shaped_like(y, shape, self.criterion_) if is_unmatched else y
+
+    def _output_shape(self, X: Rows) -> tuple[int, ...]:
+        with self.evaluating():
+            return _row_shape(next(self.forward_iter(X)))
 
     def _match_label_maps(self, X: Rows, y: np.ndarray) -> bool:
         """Find the class axis from y's shape. Other targets of a plain net are left as they are."""
+        if isinstance(self, NeuralNetBinaryClassifier):
+            raise ValueError(
+                "NeuralNetBinaryClassifier needs one label for each row, but y has shape "
+                f"{y.shape}. For masks, use NeuralNetClassifier with BCEWithLogitsLoss."
+            )
         is_plain = not is_classifier(self)
         if is_plain and not is_label_maps(y):
             return False
-        with self.evaluating():
-            output = modules.first_tensor(next(self.forward_iter(X)))
-        shape = () if output is None else tuple(output.shape[1:])
+        shape = self._output_shape(X)
         if axes := outputs.channel_axes(shape, y.shape[1:]):
             self.has_label_maps_, self.channel_axis_ = True, outputs.class_axis(shape, axes)
         elif shape == y.shape[1:] and self._may_be_binary_map(shape):
@@ -326,12 +343,11 @@ class NetMixin(NeuralNet):
         usual = super()._get_predict_nonlinearity()
 
         def nonlinearity(output: Any) -> Any:
-            first = modules.first_tensor(output)
             if self.has_label_maps_ is None:
-                self._match_outputs(() if first is None else tuple(first.shape[1:]))
-            if first is None or not self.has_label_maps_:
+                self._match_outputs(_row_shape(output))
+            if not self.has_label_maps_:
                 return usual(output)
-            return outputs.map_probabilities(self, first)
+            return outputs.map_probabilities(self, modules.first_tensor(output))
 
         return usual if self.is_training_ and not is_classifier(self) else nonlinearity
 
@@ -344,16 +360,14 @@ class NetMixin(NeuralNet):
 
     @contextmanager
     def _training_on_maps(self) -> Iterator[None]:
+        for _, callback in self.callbacks_ if self.has_label_maps_ else ():
+            is_accuracy = getattr(callback, "scoring", None) == "accuracy"
+            if is_accuracy and isinstance(self, NeuralNetClassifier):
+                callback.scoring_ = map_accuracy
         with ExitStack() as hooks:
-            if self.has_label_maps_ and isinstance(self.criterion_, torch.nn.Module):
+            if self.channel_axis_ is not None and isinstance(self.criterion_, torch.nn.Module):
                 hook = outputs.reshape_for_criterion
                 hooks.enter_context(self.criterion_.register_forward_pre_hook(hook))
-            for _, callback in self.callbacks_ if self.has_label_maps_ else ():
-                if (
-                    isinstance(self, NeuralNetClassifier)
-                    and getattr(callback, "scoring", None) == "accuracy"
-                ):
-                    callback.scoring_ = _map_accuracy
             yield
 
     def _has_score(self) -> bool:
@@ -361,18 +375,14 @@ class NetMixin(NeuralNet):
         return hasattr(super(), "score") or is_numeric or hasattr(self, "classes_")
 
     def _encoded(self, y: np.ndarray, classes: Any, width: int) -> IntArray:
+        y, ignored = (y, ignore_index(self)) if self.has_label_maps_ else (y.ravel(), None)
         if self.labels_ is None:
-            self._assign_columns(np.unique(y if classes is None else classes), width)
-        y = y if self.has_label_maps_ else y.ravel()
-        return outputs.encode(y, self.classes_, self.label_columns_, self._ignored)
+            self._assign_columns(np.unique(y if classes is None else classes), width, ignored)
+        return outputs.encode(y, self.classes_, self.label_columns_, ignored)
 
-    @property
-    def _ignored(self) -> int | None:
-        return None if self.has_label_maps_ is False else ignore_index(self)
-
-    def _assign_columns(self, seen: np.ndarray, width: int) -> None:
+    def _assign_columns(self, seen: np.ndarray, width: int, ignored: int | None) -> None:
         classes = self._classes_or(seen)
-        self.labels_, self.label_columns_ = outputs.assign_columns(classes, width, self._ignored)
+        self.labels_, self.label_columns_ = outputs.assign_columns(classes, width, ignored)
 
     def _classes_or(self, seen: np.ndarray | None) -> np.ndarray:
         """The declared classes, else those `seen`, else one for each output of the module."""
@@ -381,7 +391,7 @@ class NetMixin(NeuralNet):
             return np.asarray(declared)
         if seen is not None:
             return seen
-        n_trained = len(set(getattr(self, "classes_inferred_", ())) - {self._ignored})
+        n_trained = len(set(getattr(self, "classes_inferred_", ())) - {ignore_index(self)})
         return np.arange(max(2, modules.guess_n_outputs(self.module_, n_trained)))
 
     def _has_default_loader(self) -> bool:
@@ -406,54 +416,12 @@ def subclass(mixin: type, base: type) -> type:
     return type(base.__name__, bases, {"_made_from": (mixin, base), "__module__": __name__})
 
 
-def has_criterion(net: Any, kinds: Any) -> bool:
-    """Whether the net's criterion, a class or an instance, is of one of these kinds."""
-    criterion = net.criterion
-    return issubclass(criterion if isinstance(criterion, type) else type(criterion), kinds)
+def _first_rows(X: Rows, n: int) -> Rows:
+    return Subset(X, [0]) if is_dataset(X) else take(X, slice(n))
 
 
-def criterion_of(net: Any) -> Any:
-    """The criterion as an instance, whether or not the net is initialized."""
-    if hasattr(net, "criterion_"):
-        return net.criterion_
-    return NeuralNet.initialized_instance(net, net.criterion, net.get_params_for("criterion"))
-
-
-def ignore_index(net: Any) -> int | None:
-    return getattr(criterion_of(net), "ignore_index", None)
-
-
-def takes_label_maps(net: Any) -> bool:
-    if isinstance(net, NeuralNetClassifier):
-        return True
-    is_plain = not isinstance(net, ClassifierMixin | RegressorMixin)
-    return is_plain and has_criterion(net, (*outputs.MULTICLASS, *outputs.BINARY))
-
-
-def _map_accuracy(net: NetMixin, X: Rows, y: Any, sample_weight: Any = None) -> float:
-    labels = as_label_maps(y, len(y))
-    labels = np.asarray(y) if labels is None else labels
-    counted = ~is_ignored(labels, net._ignored)
-    return _map_score(accuracy_score, labels, net.predict(X), sample_weight, counted)
-
-
-def _map_score(
-    metric: Callable[..., float],
-    y: np.ndarray,
-    predicted: np.ndarray,
-    sample_weight: Any = None,
-    counted: Any = True,
-) -> float:
-    """A metric over the `counted` pixels or tokens. `sample_weight` has a value for each row."""
-    if y.squeeze().shape != predicted.squeeze().shape:
-        raise ValueError(
-            f"y has shape {y.shape}, but the predictions have shape {predicted.shape}. Pass "
-            "targets like those that the net was trained on."
-        )
-    weights = np.broadcast_to(counted, y.shape).reshape(len(y), -1)
-    if sample_weight is not None:
-        weights = weights * np.reshape(sample_weight, (-1, 1))
-    return metric(y.ravel(), predicted.ravel(), sample_weight=weights.ravel())
+def _row_shape(output: Any) -> tuple[int, ...]:
+    return tuple(getattr(modules.first_tensor(output), "shape", ())[1:])
 
 
 def _blank(*kinds: type) -> Any:

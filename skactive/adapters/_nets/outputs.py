@@ -1,14 +1,17 @@
 """Matching a module's outputs with the labels, and checking that they are what they claim."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from skorch import NeuralNetClassifier
+from sklearn.base import ClassifierMixin, is_regressor
+from sklearn.metrics import accuracy_score
+from skorch import NeuralNet, NeuralNetClassifier
 from torch import nn
 
-from skactive._data.labels import is_ignored, stacked, without_tensors
-from skactive._typing import FloatArray, IntArray
+from skactive._data.labels import as_label_maps, is_ignored, stacked, without_tensors
+from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._nets.modules import unwrapped
 
 ELEMENTWISE = (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss, nn.PoissonNLLLoss)
@@ -58,6 +61,11 @@ def channel_axes(output: tuple[int, ...], target: tuple[int, ...]) -> list[int]:
     return [axis for axis, rest in ((1, output[1:]), (-1, output[:-1])) if rest == target]
 
 
+def singleton_axis(output: tuple[int, ...], target: tuple[int, ...]) -> int | None:
+    """The axis of length 1 that a map of numbers lacks, if the shapes differ in only that."""
+    return {(*target, 1): -1, (1, *target): 1}.get(output) if target else None
+
+
 def class_axis(output: tuple[int, ...], candidates: list[int]) -> int:
     """The one candidate, or else the axis on which torch puts an image's classes."""
     if len(candidates) == 1:
@@ -71,7 +79,7 @@ def class_axis(output: tuple[int, ...], candidates: list[int]) -> int:
     )
 
 
-def map_probabilities(net: Any, output: torch.Tensor) -> torch.Tensor:
+def map_probabilities(net: Any, output: Any) -> torch.Tensor:
     """The probabilities of each pixel or token, with the classes on the last axis."""
     criterion, axis = unwrapped(net.criterion_), net.channel_axis_
     is_plain = not isinstance(net, NeuralNetClassifier)
@@ -89,14 +97,14 @@ def map_probabilities(net: Any, output: torch.Tensor) -> torch.Tensor:
 
 def reshape_for_criterion(criterion: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
     """A hook for torch's own losses, which want the classes first, or one shape for both."""
-    if len(args) != 2 or not all(isinstance(one, torch.Tensor) for one in args):
+    stock = [kind.forward for kind in (*MULTICLASS, *BINARY, *ELEMENTWISE)]
+    if type(unwrapped(criterion)).forward not in stock or len(args) != 2:
         return None
     output, target = args
-    if isinstance(unwrapped(criterion), BINARY):
+    if not isinstance(unwrapped(criterion), MULTICLASS):
         return (output, target.reshape_as(output)) if output.numel() == target.numel() else None
-    is_stock = type(unwrapped(criterion)).forward in [kind.forward for kind in MULTICLASS]
     is_last = channel_axes(output.shape[1:], target.shape[1:]) == [-1]
-    return (output.movedim(-1, 1), target) if is_stock and is_last else None
+    return (output.movedim(-1, 1), target) if is_last else None
 
 
 def restricted(p: FloatArray, columns: IntArray) -> FloatArray:
@@ -148,7 +156,7 @@ def as_numbers(y: Any) -> FloatArray:
 def shaped_like(y: Any, row_shape: tuple[int, ...], criterion: Any) -> Any:
     """A regressor's targets in the shape of its outputs, so that the loss does not broadcast."""
     own = tuple(y.shape[1:])
-    if {own, row_shape} == {(), (1,)} or row_shape in ((1, *own), (*own, 1)):
+    if {own, row_shape} == {(), (1,)}:
         return y.reshape(len(y), *row_shape)
     if own != row_shape and isinstance(criterion, ELEMENTWISE):
         raise ValueError(
@@ -156,3 +164,51 @@ def shaped_like(y: Any, row_shape: tuple[int, ...], criterion: Any) -> Any:
             f"{own}. Change the module's last layer to match."
         )
     return y
+
+
+def has_criterion(net: Any, kinds: Any) -> bool:
+    """Whether the net's criterion, a class or an instance, is of one of these kinds."""
+    criterion = net.criterion
+    return issubclass(criterion if isinstance(criterion, type) else type(criterion), kinds)
+
+
+def criterion_of(net: Any) -> Any:
+    """The criterion as an instance, whether or not the net is initialized."""
+    if hasattr(net, "criterion_"):
+        return net.criterion_
+    return NeuralNet.initialized_instance(net, net.criterion, net.get_params_for("criterion"))
+
+
+def ignore_index(net: Any) -> int | None:
+    return getattr(criterion_of(net), "ignore_index", None)
+
+
+def takes_label_maps(net: Any) -> bool:
+    has_class_loss = has_criterion(net, (*MULTICLASS, *BINARY))
+    return isinstance(net, ClassifierMixin) or (has_class_loss and not is_regressor(net))
+
+
+def map_accuracy(net: Any, X: Rows, y: Any, sample_weight: Any = None) -> float:
+    """The share of pixels or tokens that are right, of those that are not ignored."""
+    labels = np.asarray(without_tensors(y) if (maps := as_label_maps(y, len(y))) is None else maps)
+    counted = ~is_ignored(labels, ignore_index(net))
+    return map_score(accuracy_score, labels, net.predict(X), sample_weight, counted)
+
+
+def map_score(
+    metric: Callable[..., float],
+    y: np.ndarray,
+    predicted: np.ndarray,
+    sample_weight: Any = None,
+    counted: Any = True,
+) -> float:
+    """A metric over the `counted` pixels or tokens. `sample_weight` has a value for each row."""
+    if y.squeeze().shape != predicted.squeeze().shape:
+        raise ValueError(
+            f"y has shape {y.shape}, but the predictions have shape {predicted.shape}. Pass "
+            "targets like those that the net was trained on."
+        )
+    weights = np.broadcast_to(counted, y.shape).reshape(len(y), -1)
+    if sample_weight is not None:
+        weights = weights * np.reshape(sample_weight, (-1, 1))
+    return metric(y.ravel(), predicted.ravel(), sample_weight=weights.ravel())
