@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from skactive._data import reordered
 from skactive._learner.base import BaseLearner
+from skactive._trainer.data import takes_label_maps
 from skactive._typing import BoolArray, Rows
 from skactive.adapters._base import aligned
 from skactive.adapters._pipelines import arranged, is_a
@@ -50,6 +51,9 @@ class _ClassifierScorer:
     scoring: Any
 
     def __call__(self, estimator: Any, X: Rows, y: Any, **params: Any) -> float:
+        is_learner = self.scoring == "accuracy" and isinstance(estimator, BaseLearner)
+        if is_learner and np.ndim(y) > 1 and takes_label_maps(estimator.estimator):
+            return estimator.score(X, y, **params)  # of pixels or tokens, not of whole rows
         if not has_several_outputs(y):
             return self.scorer(estimator, X, y, **params)
         y = as_array(y)

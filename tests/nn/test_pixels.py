@@ -13,6 +13,7 @@ from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier, Ne
 from torch import nn
 
 from skactive import ActiveLearner
+from skactive.evaluation import compare_strategies
 from skactive.nn import LearningLossClassifier, LearningLossNet
 from skactive.strategies import BALD, Committee, get_strategy_names
 from skactive.strategies._committees.members import draw_members
@@ -242,6 +243,12 @@ def test_every_strategy_runs_in_a_simulation_or_names_another(name, kind):
             simulate()
     else:
         assert len(set(simulate().queried_)) == 6
+
+
+@pytest.mark.parametrize(("module", "X", "y"), [(segmenter, IMAGES, MASKS), (Tagger, WORDS, TAGS)])
+def test_a_comparison_scores_pixels_or_tokens(module, X, y):
+    learner = ActiveLearner(net(module), budget=12, batch_size=12, random_state=0)
+    assert compare_strategies(learner, X, y, ["random"], cv=1).scores["random"].min() > 0.7
 
 
 @pytest.mark.parametrize("source", ["dropout", "ensemble", "bootstrap"])
