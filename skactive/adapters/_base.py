@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from skactive._data import as_matrix, n_rows, take
-from skactive._typing import FloatArray, IntArray, Kernel, Matrix, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Kernel, Matrix, Rows
 from skactive.adapters._pipelines import is_a
 
 
@@ -52,6 +52,14 @@ class FitPolicy:
     def takes_any_targets(self, estimator: Any) -> bool:
         """Whether a row's target may be a vector, an image or any other structure."""
         return False
+
+    def takes_label_maps(self, estimator: Any) -> bool:
+        """Whether a row's target may be a class for each of its pixels or tokens."""
+        return False
+
+    def ignored_label(self, estimator: Any) -> int | None:
+        """The label that marks a pixel or token as having no class, if there is one."""
+        return None
 
     def check_sample_weight(self, estimator: Any) -> None:
         """Raise unless the model can be fitted with weights."""
@@ -352,6 +360,14 @@ class LayersMixin(ModelAdapter, ABC):
 
     #: Whether the net is trained with a module that predicts its loss.
     has_loss_module: bool = False
+    #: Whether `predict` gives the logarithm of a regressor's mean.
+    predicts_log: bool = False
+    #: Whether only data can show if the net is a classifier, and it has seen none.
+    may_be_classifier: bool = False
+
+    def token_mask(self, X: Rows) -> BoolArray | None:
+        """Which tokens are not padding, of shape (n, tokens), or None if rows have no padding."""
+        return None
 
     @abstractmethod
     def embed_at(self, layer: str) -> None:

@@ -1,7 +1,8 @@
 """Training a loss-prediction module together with a net (Yoo and Kweon, 2019)."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,11 @@ from torch import nn
 
 from skactive._checks import check_count, check_number
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._nets import layers as net_layers
-from skactive.adapters._nets.adapted import Adapted
-from skactive.adapters._nets.layers import Tap
-from skactive.adapters._nets.runtime import float_type
+from skactive.adapters._nets import modules
+from skactive.adapters._nets.modules import HookPoint, float_type
+from skactive.adapters._nets.net import NetMixin
 
-_DEFAULT_TAPS = 4
+_N_DEFAULT_LAYERS = 4
 
 
 def ranking_loss(
@@ -55,19 +55,19 @@ def ranking_loss(
 
 
 class LossModule(nn.Module):
-    """For each tapped layer a linear map and a ReLU; then one linear map of them all."""
+    """For each layer that it reads, a linear map and a ReLU; then one linear map of them all."""
 
-    def __init__(self, n_taps: int, n_units: int) -> None:
+    def __init__(self, n_layers: int, n_units: int) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(nn.LazyLinear(n_units) for _ in range(n_taps))
-        self.output = nn.Linear(n_taps * n_units, 1)
+        self.branches = nn.ModuleList(nn.LazyLinear(n_units) for _ in range(n_layers))
+        self.output = nn.Linear(n_layers * n_units, 1)
 
     def forward(self, features: Sequence[torch.Tensor]) -> torch.Tensor:
         hidden = [branch(one).relu() for branch, one in zip(self.branches, features, strict=True)]
         return self.output(torch.cat(hidden, dim=1))[:, 0]
 
 
-class LossPrediction(Adapted):
+class LossPrediction(NetMixin):
     """The mixin behind the nets of :mod:`skactive.nn`, which document its parameters."""
 
     def __init__(
@@ -89,14 +89,14 @@ class LossPrediction(Adapted):
 
     def predict_loss(self, X: Rows) -> FloatArray:
         """A score for each row that is higher where the loss should be. Only its order counts."""
-        with self.evaluating(), torch.no_grad(), self._tapping():
+        with self.evaluating(), torch.no_grad(), self._capturing():
             scores = [self._predicted_losses().float().cpu() for _ in self.forward_iter(X)]
         return to_numpy(torch.cat(scores))
 
     def initialize_module(self) -> Self:
         self._check_loss_settings()
         super().initialize_module()
-        self.taps_ = _taps(self.module_, self.layers)
+        self.taps_ = _hook_points(self.module_, self.layers)
         self.loss_module_ = LossModule(len(self.taps_), self.n_units).to(float_type(self.module_))
         return self
 
@@ -105,8 +105,26 @@ class LossPrediction(Adapted):
         self.last_joint_epoch_ = len(self.history) + round(self.stop_gradient * n_epochs)
         return super().fit_loop(X, y, epochs, **params)
 
+    def notify(self, method_name: str, **arguments: Any) -> None:
+        if method_name not in ("on_epoch_end", "on_train_end"):
+            return super().notify(method_name, **arguments)
+        with self._in_state_dict():  # for callbacks that keep the best epoch
+            return super().notify(method_name, **arguments)
+
+    def save_params(self, *args: Any, **kwargs: Any) -> None:
+        """As skorch's. The module's file also holds the loss module, unless it is safetensors."""
+        with self._in_state_dict():
+            super().save_params(*args, **kwargs)
+
+    def load_params(self, *args: Any, **kwargs: Any) -> None:
+        """As skorch's. The loss module is loaded too, if the module's file has it."""
+        if kwargs.get("checkpoint") is not None and not self.initialized_:
+            self.initialize()
+        with self._in_state_dict():
+            super().load_params(*args, **kwargs)
+
     def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
-        with self._tapping():
+        with self._capturing():
             return super().train_step_single(batch, **fit_params)
 
     def get_loss(self, y_pred: Any, y_true: Any, X: Any = None, training: bool = False) -> Any:
@@ -116,7 +134,9 @@ class LossPrediction(Adapted):
         predicted = self._predicted_losses(detach=len(self.history) > self.last_joint_epoch_)
         with torch.no_grad():
             n = len(predicted)
-            losses = _by_row(loss, n) if loss.ndim else self._row_losses(y_pred, y_true, X, n)
+            losses = (
+                self._by_row(loss, X, n) if loss.ndim else self._row_losses(y_pred, y_true, X, n)
+            )
         order = torch.randperm(n).to(predicted.device)  # new pairs, even if batches never change
         ranking = ranking_loss(predicted[order], losses[order], margin=self.margin)
         return loss.mean() + self.loss_weight * ranking
@@ -127,26 +147,51 @@ class LossPrediction(Adapted):
         if hasattr(self.criterion_, "reduction"):
             with _unreduced(self.criterion_):
                 losses = get_loss(y_pred, y_true, X=X, training=True)
-            if losses.ndim:
-                return _by_row(losses, n)
+            if losses.shape[:1] == (n,):
+                return self._by_row(losses, X, n)
         rows = (_row((y_pred, y_true, X), index, n) for index in range(n))
-        return torch.stack([get_loss(*row, training=True) for row in rows])
+        losses = torch.stack([get_loss(*row, training=True) for row in rows])
+        return losses.nan_to_num()  # the mean of a row whose labels are all ignored
+
+    def _by_row(self, losses: torch.Tensor, X: Any, n: int) -> torch.Tensor:
+        if len(losses) != n:
+            raise ValueError(
+                f"The criterion gave losses of shape {tuple(losses.shape)} for {n} rows. Return "
+                "one number for the batch, or a tensor whose first axis is the rows."
+            )
+        mask = modules.token_mask(self.module_, X) if self.has_label_maps_ else None
+        return modules.mean_over_positions(losses.reshape(n, -1, 1), True, mask)[:, 0]
 
     def _predicted_losses(self, *, detach: bool = False) -> torch.Tensor:
         seen = self.features_
-        if self.layers is None:  # a default tap may lie on a branch that is never taken
-            nothing = net_layers.features_at(next(iter(seen), self.taps_[-1]), seen)[:, :1] * 0
+        if self.layers is None:  # a default layer may lie on a branch that is never taken
+            nothing = modules.features_at(next(iter(seen), self.taps_[-1]), seen)[:, :1] * 0
             seen = dict.fromkeys(self.taps_, nothing) | seen
-        features = [net_layers.features_at(tap, seen) for tap in self.taps_]
+        features = [modules.features_at(point, seen) for point in self.taps_]
         return self.loss_module_([one.detach() if detach else one for one in features])
 
     @contextmanager
-    def _tapping(self) -> Iterator[None]:
-        with net_layers.tapped(self.module_, self.taps_) as self.features_:
+    def _capturing(self) -> Iterator[None]:
+        is_map = bool(self.has_label_maps_)
+        with modules.capturing(self.module_, self.taps_, skip_padding=is_map) as self.features_:
             try:
                 yield
             finally:
                 self.features_.clear()
+
+    @contextmanager
+    def _in_state_dict(self) -> Iterator[None]:
+        """Put the loss module in the metadata of the module's `state_dict`, and load it from there.
+
+        The keys stay the module's own, so a net without a loss module can still load them.
+        """
+        with ExitStack() as hooks:
+            if hasattr(self, "loss_module_"):
+                save = partial(_save_loss_module, self.loss_module_)
+                load = partial(_load_loss_module, self.loss_module_)
+                hooks.enter_context(self.module_.register_state_dict_post_hook(save))
+                hooks.enter_context(self.module_.register_load_state_dict_pre_hook(load))
+            yield
 
     def _check_loss_settings(self) -> None:
         check_number(self.loss_weight, "loss_weight")
@@ -159,27 +204,27 @@ class LossPrediction(Adapted):
             )
 
 
-def _taps(module: nn.Module, names: Sequence[str] | None) -> list[Tap]:
+def _hook_points(module: nn.Module, names: Sequence[str] | None) -> list[HookPoint]:
     if names is None:
-        return _default_taps(module)
+        return _default_hook_points(module)
     if isinstance(names, str) or not len(names):
         raise ValueError(f"layers must be a list of layers' names, or None, got {names!r}.")
     for name in names:
-        net_layers.check_layer(module, name)
-    return [Tap(name) for name in names]
+        modules.check_layer(module, name)
+    return [HookPoint(name) for name in names]
 
 
-def _default_taps(module: nn.Module) -> list[Tap]:
+def _default_hook_points(module: nn.Module) -> list[HookPoint]:
     """What goes into some evenly spaced layers, which is what activations have come out."""
-    names = net_layers.weight_layers(module)
+    names = modules.weight_layers(module)
     if not names:
         raise ValueError(
             "The module has no linear or convolutional layer to read. Name its hidden layers in "
             "`layers`, in a net from skactive.nn."
         )
     hidden = names[1:] or names
-    chosen = np.unique(np.ceil(np.linspace(0, len(hidden), _DEFAULT_TAPS + 1)[1:]).astype(int))
-    return [Tap(hidden[number - 1], reads_input=True) for number in chosen]
+    chosen = np.unique(np.ceil(np.linspace(0, len(hidden), _N_DEFAULT_LAYERS + 1)[1:]).astype(int))
+    return [HookPoint(hidden[number - 1], reads_input=True) for number in chosen]
 
 
 @contextmanager
@@ -191,13 +236,18 @@ def _unreduced(criterion: Any) -> Iterator[None]:
         criterion.reduction = reduction
 
 
-def _by_row(losses: torch.Tensor, n: int) -> torch.Tensor:
-    if len(losses) != n:
-        raise ValueError(
-            f"The criterion gave losses of shape {tuple(losses.shape)} for {n} rows. Return one "
-            "number for the batch, or a tensor whose first axis is the rows."
-        )
-    return losses.reshape(n, -1).mean(dim=1)
+def _save_loss_module(
+    loss_module: nn.Module, module: Any, state: Any, prefix: str, metadata: Any
+) -> None:
+    if not any(map(nn.parameter.is_lazy, loss_module.parameters())):
+        metadata["loss_module"] = loss_module.state_dict()
+
+
+def _load_loss_module(
+    loss_module: nn.Module, module: Any, state: Any, prefix: str, metadata: Any, *_: Any
+) -> None:
+    if "loss_module" in metadata:
+        loss_module.load_state_dict(metadata["loss_module"])
 
 
 def _row(batch: Any, index: int, n: int) -> Any:
