@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier, NeuralNetRegressor
 from torch import nn
+from torch.utils.data import Subset, TensorDataset
 
 from skactive import ActiveLearner
 from skactive.evaluation import compare_strategies
@@ -293,3 +294,19 @@ def test_memory_does_not_grow_with_the_chunk(strategy, n):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6
+
+
+@pytest.mark.parametrize("kind", [NeuralNetClassifier, NeuralNet])
+@pytest.mark.parametrize("strategy", ["auto", "entropy", "bald", "core_set"])
+@pytest.mark.parametrize(("module", "X", "y"), [(segmenter, IMAGES, MASKS), (Tagger, WORDS, TAGS)])
+def test_a_dataset_is_taught_and_picked_from_as_its_arrays_are(kind, strategy, module, X, y):
+    rows = TensorDataset(torch.tensor(X), torch.zeros(len(X)))
+    own, plain = (
+        ActiveLearner(net(module, kind, max_epochs=2), strategy, random_state=0) for _ in range(2)
+    )
+    first = own.query(rows, 10)
+    assert_array_equal(first, plain.query(X, 10))
+    own.teach(Subset(rows, first), y[first])
+    plain.teach(X[first], y[first])
+    assert_array_equal(own.query(rows, 4, labeled=first), plain.query(X, 4, labeled=first))
+    assert own.score(rows, y) == plain.score(X, y)

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, clone, is_classifier, is_regressor
 from skorch import NeuralNet, NeuralNetClassifier
 from skorch.utils import to_numpy
 
-from skactive._data import n_rows, take
+from skactive._data import loaded, n_rows, take
 from skactive._data.columns import FeatureMap
 from skactive._numerics.matrices import dense, with_ones
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
@@ -120,6 +120,7 @@ class NetAdapter(LayersMixin):
         if self._layer is not None:
             return self._read(X, HookPoint(self._layer))[0]
         if not self.is_fitted:
+            X = loaded(X)
             return _side_by_side(X) if isinstance(X, Mapping) else _on_cpu(X)
         return self._read(X, self._last_layer(X))[0]
 

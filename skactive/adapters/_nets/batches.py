@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import replace
+from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
@@ -14,6 +16,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import BatchSampler, Dataset, Subset, default_collate, default_convert
 
 from skactive._data.labels import one_for_each_row, stacked
+from skactive._data.lazy import LazyRows
 from skactive._data.rows import as_frame
 from skactive._typing import IntArray, Rows
 
@@ -22,6 +25,8 @@ def as_input(X: Rows, dtype: torch.dtype) -> Rows:
     """X as arrays or tensors whose floats have `dtype`. Text and other objects stay as they are."""
     if isinstance(X, torch.Tensor):
         return X.detach().to(dtype) if X.is_floating_point() else X
+    if isinstance(X, LazyRows):
+        return replace(X, convert=partial(_from_row, dtype=dtype))
     if isinstance(X, Mapping):
         return {key: as_input(value, dtype) for key, value in X.items()}
     if sparse.issparse(X):

@@ -18,7 +18,7 @@ from skorch.utils import is_dataset, to_device, to_numpy
 from torch.utils.data import DataLoader, Subset, default_collate
 
 from skactive._checks import check_count
-from skactive._data import align, as_rows, column_names, n_rows, take
+from skactive._data import align, as_rows, column_names, loaded, n_rows, take
 from skactive._data.labels import as_label_maps, is_ignored, is_label_maps, without_tensors
 from skactive._data.rows import as_frame
 from skactive._typing import FloatArray, IntArray, Rows
@@ -173,7 +173,7 @@ class NetMixin(NeuralNet):
 
     def input_batches(self, X: Rows) -> Iterator[Any]:
         """What the module would be given for these rows."""
-        rows = self._as_input(self._as_rows(X))
+        rows = self._as_input(self._as_rows(loaded(X)))
         if not is_dataset(rows) and self._has_default_loader():
             return iter([batches.as_batch(rows)])
         return map(batches.inputs_of, self.get_iterator(self.get_dataset(rows)))
