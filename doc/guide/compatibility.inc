@@ -16,23 +16,25 @@ These work with every model: `"auto"`, `"random"`, `"committee"`, `"bald"`, `"co
     :header-rows: 1
 
     model, 1, 2, 3, 4, 5, 6, 7, 8, 9
-    "logistic regression, LDA", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, h
-    "SVC, RidgeClassifier, SGD", ✓, ✓, b, ✓, ✓, ✓, ✓, e, h
-    "tree, forest and GP classifiers", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, h
-    "boosted classifiers", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, h
-    "neural classifiers", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, h
-    "other classifiers: bagging, AdaBoost, neighbours, naive Bayes", ✓, ✓, b, g, ✓, ✓, ✓, ✓, h
-    "a threshold on a classifier", ✓, ✓, b, g, ✓, ✓, ✓, ✓, h
-    "only decision values", ✓, ✓, b, g, ✓, ✓, ✓, e, h
-    "only predictions, as hard voting", d, d, b, g, ✓, ✓, ✓, e, h
-    "multi-label classifiers", ✓, c, b, g, c, c, c, c, h
-    "Ridge, Lasso, LinearRegression", a, a, f, ✓, ✓, ✓, a, a, ✓
+    "logistic regression, LDA", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, i
+    "SVC, RidgeClassifier, SGD", ✓, ✓, b, ✓, ✓, ✓, ✓, f, i
+    "tree, forest and GP classifiers", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, i
+    "boosted classifiers", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, i
+    "neural classifiers", ✓, ✓, b, ✓, ✓, ✓, ✓, ✓, i
+    "other classifiers: bagging, AdaBoost, neighbours, naive Bayes", ✓, ✓, b, h, ✓, ✓, ✓, ✓, i
+    "a threshold on a classifier", ✓, ✓, b, h, ✓, ✓, ✓, ✓, i
+    "only decision values", ✓, ✓, b, h, ✓, ✓, ✓, f, i
+    "only predictions, as hard voting", e, e, b, h, ✓, ✓, ✓, f, i
+    "multi-label classifiers", ✓, c, b, h, c, d, c, c, i
+    "nets that classify pixels", ✓, c, b, c, c, ✓, c, c, i
+    "nets that tag tokens", ✓, c, b, c, c, ✓, c, c, i
+    "Ridge, Lasso, LinearRegression", a, a, g, ✓, ✓, ✓, a, a, ✓
     "BayesianRidge", a, a, ✓, ✓, ✓, ✓, a, a, ✓
-    "GLMs, SVR, KernelRidge, neural regressors", a, a, f, ✓, ✓, ✓, a, a, h
-    "forest and GP regressors", a, a, ✓, ✓, ✓, ✓, a, a, h
-    "boosted regressors", a, a, ✓, ✓, ✓, ✓, a, a, h
-    "bagged regressors", a, a, ✓, g, ✓, ✓, a, a, h
-    "other regressors", a, a, f, g, ✓, ✓, a, a, h
-    "skorch's plain NeuralNet", a, a, f, g, ✓, ✓, a, a, h
+    "GLMs, SVR, KernelRidge, XGBRFRegressor, neural regressors", a, a, g, ✓, ✓, ✓, a, a, i
+    "forest and GP regressors", a, a, ✓, ✓, ✓, ✓, a, a, i
+    "boosted regressors", a, a, ✓, ✓, ✓, ✓, a, a, i
+    "bagged regressors", a, a, ✓, h, ✓, ✓, a, a, i
+    "other regressors", a, a, g, h, ✓, ✓, a, a, i
+    "skorch's plain NeuralNet", a, a, g, h, ✓, ✓, a, a, i
 
-A letter is a refusal: **a** not a classifier; **b** not a regressor; **c** several outputs; **d** no confidence; **e** no probabilities; **f** no spread; **g** no features; **h** not least squares.
+A letter is a refusal: **a** not a classifier; **b** not a regressor; **c** several outputs; **d** several outputs, and not a net; **e** no confidence; **f** no probabilities; **g** no spread; **h** no features; **i** not least squares.

@@ -59,3 +59,19 @@ def weights(module):
 
 def same_weights(module, expected):
     return all(torch.equal(value, expected[name]) for name, value in weights(module).items())
+
+
+def segmenter(n_outputs=3, *ending, conv=nn.Conv2d):
+    layers = conv(3, 8, 1), nn.ReLU(), nn.Dropout(0.1), conv(8, n_outputs, 1)
+    return nn.Sequential(*layers, *ending)
+
+
+class Tagger(nn.Module):
+    def __init__(self, padding_idx=0, classes_first=False):
+        super().__init__()
+        self.words, self.last = nn.Embedding(10, 8, padding_idx), nn.Linear(8, 3)
+        self.drop, self.classes_first = nn.Dropout(0.1), classes_first
+
+    def forward(self, input_ids, attention_mask=None):
+        logits = self.last(self.drop(self.words(input_ids)))
+        return logits.transpose(1, 2) if self.classes_first else logits

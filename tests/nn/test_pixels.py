@@ -18,7 +18,7 @@ from skactive.evaluation import compare_strategies
 from skactive.nn import LearningLossClassifier, LearningLossNet
 from skactive.strategies import BALD, Committee, get_strategy_names
 from skactive.strategies._committees.members import draw_members
-from tests.nn.nets import built
+from tests.nn.nets import Tagger, built, segmenter
 
 TRAINING = {"max_epochs": 12, "lr": 0.1, "optimizer": torch.optim.Adam, "verbose": 0}
 NAMES = np.array(["sky", "car", "road"])
@@ -29,22 +29,6 @@ LENGTHS = RNG.integers(1, 7, size=24)
 IS_REAL = np.arange(6) < LENGTHS[:, None]
 WORDS = RNG.integers(1, 10, size=(24, 6)) * IS_REAL
 TAGS = np.where(IS_REAL, WORDS % 3, -100)
-
-
-def segmenter(n_outputs=3, *ending, conv=nn.Conv2d):
-    layers = conv(3, 8, 1), nn.ReLU(), nn.Dropout(0.1), conv(8, n_outputs, 1)
-    return nn.Sequential(*layers, *ending)
-
-
-class Tagger(nn.Module):
-    def __init__(self, padding_idx=0, classes_first=False):
-        super().__init__()
-        self.words, self.last = nn.Embedding(10, 8, padding_idx), nn.Linear(8, 3)
-        self.drop, self.classes_first = nn.Dropout(0.1), classes_first
-
-    def forward(self, input_ids, attention_mask=None):
-        logits = self.last(self.drop(self.words(input_ids)))
-        return logits.transpose(1, 2) if self.classes_first else logits
 
 
 def net(module=segmenter, kind=NeuralNetClassifier, criterion=nn.CrossEntropyLoss, **params):

@@ -27,10 +27,11 @@ from sklearn.semi_supervised import LabelSpreading
 from sklearn.tree import DecisionTreeClassifier
 from skorch import NeuralNet
 from torch import nn
-from xgboost import XGBClassifier, XGBRegressor
+from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 from skactive import strategies
 from tests.nn import nets
+from tests.nn.nets import Tagger, segmenter
 from tests.problems import blobs, line
 
 TABLE = Path(__file__).parents[2] / "doc/guide/compatibility.inc"
@@ -40,6 +41,7 @@ REASONS = {
     "classes": ("not a classifier", "a classifier"),
     "numbers": ("not a regressor", "a regressor"),
     "one": ("several outputs", "one label or number for each row"),
+    "losses": ("several outputs, and not a net", "one label or number for each row"),
     "confidence": ("no confidence", "predict_proba or decision_function"),
     "probabilities": ("no probabilities", "predict_proba"),
     "spread": ("no spread", "predict.return_std=True. or an ensemble's members"),
@@ -59,7 +61,7 @@ NEEDS = {
     ("predictive_std",): ("numbers", "spread"),
     ("variance_reduction", "a_optimal", "d_optimal"): ("fisher", "one"),
     ("batch_bald", "epig"): ("one",),
-    ("learning_loss",): ("one",),
+    ("learning_loss",): ("losses",),
     ("disagreement", "hierarchical", "ClassBalanced"): ("classes", "one"),
     ("CostSensitiveMargin",): ("classes", "probabilities", "one"),
     ("RobustDesign",): ("least_squares", "one"),
@@ -80,6 +82,16 @@ def tags(classify):
     return X, (X[:, :2] > np.median(X[:, :2], axis=0)).astype(int)
 
 
+def masks(classify):
+    images = np.random.default_rng(0).normal(size=(21, 3, 2, 4))
+    return images, images.argmax(axis=1)
+
+
+def token_tags(classify):
+    words = np.random.default_rng(0).integers(1, 10, size=(21, 5))
+    return words, words % 3
+
+
 @dataclass
 class Family:
     name: str
@@ -88,8 +100,8 @@ class Family:
     data: Callable = one_label
 
 
-CLASSIFIER = "classes one confidence probabilities"
-REGRESSOR = "numbers one"
+CLASSIFIER = "classes one losses confidence probabilities"
+REGRESSOR = "numbers one losses"
 FAMILIES = [
     Family(
         "logistic regression, LDA",
@@ -97,12 +109,13 @@ FAMILIES = [
         [
             linear_model.LogisticRegression(),
             LinearDiscriminantAnalysis(),
+            XGBClassifier(booster="gblinear", n_estimators=2, n_jobs=1),
             make_pipeline(RandomOverSampler(), linear_model.LogisticRegression()),
         ],
     ),
     Family(
         "SVC, RidgeClassifier, SGD",
-        "classes one confidence fisher",
+        "classes one losses confidence fisher",
         [svm.SVC(), svm.LinearSVC(), linear_model.RidgeClassifier(), linear_model.SGDClassifier()],
     ),
     Family(
@@ -111,6 +124,7 @@ FAMILIES = [
         [
             DecisionTreeClassifier(),
             ensemble.RandomForestClassifier(3),
+            XGBRFClassifier(n_estimators=2, min_child_weight=0, n_jobs=1),
             GaussianProcessClassifier(optimizer=None),
         ],
     ),
@@ -149,12 +163,12 @@ FAMILIES = [
     ),
     Family(
         "only decision values",
-        "classes one confidence",
+        "classes one losses confidence",
         [OneVsRestClassifier(svm.SVC()), svm.SVC(kernel="sigmoid")],
     ),
     Family(
         "only predictions, as hard voting",
-        "classes one",
+        "classes one losses",
         [
             ensemble.VotingClassifier([("a", GaussianNB()), ("b", svm.LinearSVC())]),
             OutputCodeClassifier(GaussianNB()),
@@ -165,6 +179,18 @@ FAMILIES = [
         "classes confidence probabilities",
         [MultiOutputClassifier(linear_model.LogisticRegression())],
         tags,
+    ),
+    Family(
+        "nets that classify pixels",
+        "classes losses confidence probabilities fisher",
+        [nets.classifier(segmenter, max_epochs=1)],
+        masks,
+    ),
+    Family(
+        "nets that tag tokens",
+        "classes losses confidence probabilities fisher",
+        [nets.classifier(Tagger, max_epochs=1)],
+        token_tags,
     ),
     Family(
         "Ridge, Lasso, LinearRegression",
@@ -180,12 +206,13 @@ FAMILIES = [
         "BayesianRidge", f"{REGRESSOR} spread fisher least_squares", [linear_model.BayesianRidge()]
     ),
     Family(
-        "GLMs, SVR, KernelRidge, neural regressors",
+        "GLMs, SVR, KernelRidge, XGBRFRegressor, neural regressors",
         f"{REGRESSOR} fisher",
         [
             linear_model.PoissonRegressor(),
             svm.SVR(),
             KernelRidge(kernel="rbf"),
+            XGBRFRegressor(n_estimators=2, n_jobs=1),
             MLPRegressor(hidden_layer_sizes=5, max_iter=5),
             nets.regressor(max_epochs=1),
         ],
