@@ -49,3 +49,19 @@ The same with Ridge, on the eight regression sets:
 One query of `"auto"` on 50 features:
 
 .. include:: results/labels_timing.table
+
+.. _boosting-benchmark:
+
+Boosted trees
+~~~~~~~~~~~~~
+
+XGBoost, LightGBM and CatBoost get 60 random labels and then four batches of 40, from a pool of up to 1,500
+rows, with two seeds. The figure is the test error (RMSE, or the share wrong) over those rounds, as a
+share of the error after random picks, so lower is better. ± is its standard error over six regression sets
+and four with two classes.
+
+.. code-block:: console
+
+   $ python -m benchmarks.boosting --data DIR --save
+
+.. include:: results/boosting.table
