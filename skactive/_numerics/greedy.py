@@ -1,7 +1,7 @@
 """Ranking and greedy maximisation, with ties broken by a seed and the row's position."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -121,18 +121,12 @@ class Greedy:
     by_cost: bool = False
 
     def __post_init__(self) -> None:
-        costs = self.batch.costs
-        self._scale = (
-            per_cost(np.ones(len(costs)), costs) if self.by_cost and costs is not None else None
-        )
+        costs = self.batch.costs if self.by_cost else None
+        self._scale = None if costs is None else per_cost(np.ones(len(costs)), costs)
 
     def steps(self, optimizer: str) -> Iterator[None]:
         """Make the picks, yielding after each."""
-        choices: dict[str, Callable[[], Iterator[tuple[int, float]]]] = {
-            "plain": self._plain,
-            "lazy": self._lazy,
-            "stochastic": self._stochastic,
-        }
+        choices = {"plain": self._plain, "lazy": self._lazy, "stochastic": self._stochastic}
         proposals = choices[optimizer]()
         while not self.batch.is_full:
             if self.batch.picks:

@@ -45,6 +45,11 @@ def variance(Y: FloatArray) -> FloatArray:
     return Y.var(axis=0)
 
 
+def gaussian_information(Y: FloatArray, noise: float) -> FloatArray:
+    """BALD for Gaussian labels."""
+    return np.log1p(variance(Y) / noise) / 2
+
+
 def predictive_information(P: FloatArray, targets: FloatArray) -> FloatArray:
     """EPIG: the mean mutual information between each row's label and a target row's."""
     n_members, n, n_classes = P.shape
@@ -61,9 +66,10 @@ def deviations(Y: FloatArray, noise: float) -> FloatArray:
     return (Y - Y.mean(axis=0)).T / np.sqrt(len(Y) * noise)
 
 
-def gaussian_predictive_information(D: FloatArray, targets: FloatArray) -> FloatArray:
-    """EPIG for jointly Gaussian labels, from their :func:`deviations`."""
-    left, right = (part / np.sqrt(1 + (part**2).sum(axis=1))[:, None] for part in (D, targets))
+def gaussian_predictive_information(Y: FloatArray, targets: FloatArray, noise: float) -> FloatArray:
+    """EPIG for jointly Gaussian labels."""
+    both = deviations(Y, noise), deviations(targets, noise)
+    left, right = (D / np.sqrt(1 + (D**2).sum(axis=1))[:, None] for D in both)
     return -np.log1p(-((left @ right.T) ** 2)).mean(axis=1) / 2
 
 

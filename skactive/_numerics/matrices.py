@@ -126,9 +126,7 @@ def serial_lapack() -> AbstractContextManager[Any]:
 
 @cache
 def _scipy_blas() -> ThreadpoolController:
-    # Only a library that has been loaded can be found.
-    import scipy.linalg  # noqa: F401
-
+    # Only a library that has been loaded can be found. Importing `lapack` above has loaded it.
     blas = ThreadpoolController().select(user_api="blas")
     paths = [library["filepath"] for library in blas.info()]
     return blas.select(filepath=[p for p in paths if {"scipy", "scipy.libs"} & {*Path(p).parts}])

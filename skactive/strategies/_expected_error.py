@@ -12,7 +12,6 @@ from skactive._data import n_rows, take
 from skactive._numerics.information import entropies
 from skactive._numerics.matrices import blocks, dense
 from skactive._query import BatchStrategy, Context, Model
-from skactive._trainer import Trainer
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive._utils import with_parameters
 from skactive.strategies._committees.members import Members, check_members, draw_members
@@ -113,13 +112,11 @@ class ExpectedError(BatchStrategy):
         method = self._method(context, len(positions))
         if method == "refit":
             evaluate = partial(_refitted_risk, risk, targets)
-            risks = evaluate_refits(
-                evaluate, context, positions, max_refits=self.max_refits, user="ExpectedError"
-            )
+            risks = _evaluate_refits(evaluate, context, positions, self.max_refits, "ExpectedError")
             p = context.pool.values(context.model.probabilities, positions)
             expected = (p * risks).sum(axis=1)
         else:
-            scorer = self._fast_form(method, context, risk, targets)
+            scorer = self._approximation(method, context, risk, targets)
             expected = np.concatenate(list(context.pool.map(scorer, positions)))
         n_classes = len(context.model.classes)
         return np.maximum(risk(np.full(n_classes, 1 / n_classes)) - expected, 0)
@@ -132,14 +129,13 @@ class ExpectedError(BatchStrategy):
             return "refit"
         return "newton" if has_small_posterior(context) else "importance"
 
-    def _fast_form(
+    def _approximation(
         self, method: str, context: Context, risk: Risk, targets: Rows
     ) -> Callable[[Rows], FloatArray]:
         model = context.model
         if method == "newton":
-            posterior = fit_posterior(context)
-            update = NewtonUpdate(posterior, model.probabilities(context.X_labeled))
-            Z = design_matrix(model, targets, len(posterior.prior))
+            update = NewtonUpdate(fit_posterior(context), model.probabilities(context.X_labeled))
+            Z = design_matrix(model, targets, len(update.prior))
             return partial(_newton_risk, risk, model, update, Z, model.probabilities(targets))
         if self.members == "mcmc" or (self.members == "auto" and has_small_posterior(context)):
             # A refit finds the mode, which a tempered posterior's mean is nearer to.
@@ -184,13 +180,11 @@ class NewtonUpdate:
             along = shifts(self.Z, direction)
             own_along = basis @ np.einsum("rdm,dm->rm", direction, z)
             curvature = self.weights @ _variance(np.tensordot(basis, along, axes=1), moved)
-            curvature += _variance(own_along, own) + _dot(
-                self.prior[:, None] * direction, direction
-            )
+            of_prior = _dot(self.prior[:, None] * direction, direction)
+            curvature += _variance(own_along, own) + of_prior
             limit = _MAX_LOGIT_MOVE / np.maximum(np.ptp(own_along, axis=0), 1e-300)
-            length = np.clip(
-                -_dot(gradient, direction) / np.maximum(curvature, 1e-300), -limit, limit
-            )
+            newton_step = -_dot(gradient, direction) / np.maximum(curvature, 1e-300)
+            length = np.clip(newton_step, -limit, limit)
             change += length * direction
             shift += length * along
             own = own * np.exp(length * (own_along - own_along.mean(axis=0)))
@@ -294,25 +288,21 @@ class Disagreement(BatchStrategy):
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
         X, y = context.X_labeled, context.y_labeled
         allowed = np.sum(context.estimator.predict(X) != y) + self.tolerance * len(y)
-        evaluate = partial(_is_consistent, X, y, allowed)
-        consistent = evaluate_refits(
-            evaluate, context, positions, max_refits=self.max_refits, user="Disagreement", enough=2
+
+        def is_consistent(refit: Model, row: Rows, label: Any) -> bool:
+            predict = refit.estimator.predict
+            return bool(predict(row)[0] == label and np.sum(predict(X) != y) <= allowed)
+
+        consistent = _evaluate_refits(
+            is_consistent, context, positions, self.max_refits, "Disagreement", enough=2
         )
         return (consistent.sum(axis=1) > 1).astype(float)
 
 
-def _is_consistent(
-    X: Rows, y: np.ndarray, allowed: float, refit: Model, row: Rows, label: Any
-) -> bool:
-    predict = refit.estimator.predict
-    return bool(predict(row)[0] == label and np.sum(predict(X) != y) <= allowed)
-
-
-def evaluate_refits(
+def _evaluate_refits(
     evaluate: Evaluator,
     context: Context,
     positions: IntArray,
-    *,
     max_refits: int | None,
     user: str,
     enough: float = np.inf,
@@ -321,26 +311,23 @@ def evaluate_refits(
 
     The likeliest classes go first. Once a row's values add up to `enough`, the rest are left at 0.
     """
-    classes = context.model.classes
+    model, trainer, classes = context.model, context.trainer, context.model.classes
     if max_refits is not None and (needed := len(positions) * len(classes)) > max_refits:
         raise ValueError(
             f"{user} would refit the model {needed:,} times ({len(positions):,} rows x "
             f"{len(classes)} classes), and max_refits is {max_refits:,}. Lower max_rows to "
             f"{max_refits // len(classes):,} and use query, or raise max_refits."
         )
-    task = partial(_evaluate_row, evaluate, enough, context.model, context.trainer)
+
+    def try_labels(row: Rows) -> FloatArray:
+        values = np.zeros(len(classes))
+        for index in np.argsort(-model.probabilities(row)[0], kind="stable"):
+            label = classes[index]
+            values[index] = evaluate(trainer.refit(extra=(row, [label])), row, label)
+            if values.sum() >= enough:
+                break
+        return values
+
     candidates = context.pool.take(positions)
     rows = (take(candidates, slice(index, index + 1)) for index in range(len(positions)))
-    return np.array(list(context.pool.run(task, rows, len(positions), description="refits")))
-
-
-def _evaluate_row(
-    evaluate: Evaluator, enough: float, model: Model, trainer: Trainer, row: Rows
-) -> FloatArray:
-    values = np.zeros(len(model.classes))
-    for index in np.argsort(-model.probabilities(row)[0], kind="stable"):
-        label = model.classes[index]
-        values[index] = evaluate(trainer.refit(extra=(row, [label])), row, label)
-        if values.sum() >= enough:
-            break
-    return values
+    return np.array(list(context.pool.run(try_labels, rows, len(positions), description="refits")))

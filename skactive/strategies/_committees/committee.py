@@ -57,7 +57,7 @@ class _FromMembers(Strategy):
     def _measure(self, context: Context, members: Members) -> Measure:
         if context.model.is_classifier:
             return information.mutual_information
-        return partial(_gaussian_information, noise_variance(context))
+        return partial(information.gaussian_information, noise=noise_variance(context))
 
 
 @with_parameters
@@ -237,15 +237,5 @@ class EPIG(_FromMembers, BatchStrategy):
         targets = members(take(X, sample(np.arange(n_rows(X)), self.n_targets, context.seed + 1)))
         if context.model.is_classifier:
             return partial(information.predictive_information, targets=targets)
-        return partial(_gaussian_predictive_information, noise_variance(context), targets)
-
-
-def _gaussian_information(noise: float, Y: FloatArray) -> FloatArray:
-    return np.log1p(Y.var(axis=0) / noise) / 2
-
-
-def _gaussian_predictive_information(
-    noise: float, targets: FloatArray, Y: FloatArray
-) -> FloatArray:
-    rows, others = (information.deviations(part, noise) for part in (Y, targets))
-    return information.gaussian_predictive_information(rows, others)
+        noise = noise_variance(context)
+        return partial(information.gaussian_predictive_information, targets=targets, noise=noise)

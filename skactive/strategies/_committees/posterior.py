@@ -96,7 +96,7 @@ class Posterior:
         """Draws from the true posterior, by parallel Hamiltonian chains that M preconditions."""
         n_chains = min(n_samples, _CHAINS)
         position = np.zeros((len(self.R), n_chains))
-        energy, force = self._whitened_energy(excess, position)
+        energy, force = self._energy(excess, position)
         step, draws = 0.5 * len(self.R) ** -0.25, []
         for round_ in range(_BURN_IN_ROUNDS + -(-n_samples // n_chains)):
             momentum = rng.standard_normal(position.shape)
@@ -105,7 +105,7 @@ class Posterior:
             for _ in range(_LEAPFROG_STEPS):
                 momentum = momentum - size / 2 * pushed
                 moved = moved + size * momentum
-                reached, pushed = self._whitened_energy(excess, moved)
+                reached, pushed = self._energy(excess, moved)
                 momentum = momentum - size / 2 * pushed
             after = reached + (momentum**2).sum(axis=0) / 2
             accept = -rng.standard_exponential(n_chains) < before - after
@@ -117,21 +117,18 @@ class Posterior:
                 draws.append(position)
         return self._unwhitened(np.hstack(draws)[:, :n_samples])
 
-    def energy(self, excess: Excess, changes: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The negative log posterior of each change (m,), and its gradient."""
+    def _energy(self, excess: Excess, white: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The negative log posterior of each whitened change (m,), and its gradient."""
+        changes = self._unwhitened(white)
         loss, slopes = excess(shifts(self.Z, changes))
         pull = self.prior[:, None] * changes
-        gradient = shifts(self.Z.T, slopes * self.weights[:, None]) + pull
-        return self.weights @ loss + (pull * changes).sum(axis=(0, 1)) / 2, gradient
+        energy = self.weights @ loss + (pull * changes).sum(axis=(0, 1)) / 2
+        gradient = (shifts(self.Z.T, slopes * self.weights[:, None]) + pull).reshape(white.shape)
+        return energy, solve_triangular(self.R, gradient, trans="T", check_finite=False)
 
     def _unwhitened(self, white: FloatArray) -> FloatArray:
         changes = solve_triangular(self.R, white, check_finite=False)
         return changes.reshape(-1, len(self.prior), white.shape[1])
-
-    def _whitened_energy(self, excess: Excess, white: FloatArray) -> tuple[FloatArray, FloatArray]:
-        energy, gradient = self.energy(excess, self._unwhitened(white))
-        flat = gradient.reshape(white.shape)
-        return energy, solve_triangular(self.R, flat, trans="T", check_finite=False)
 
 
 def has_small_posterior(context: Context) -> bool:
@@ -158,10 +155,8 @@ def fit_posterior(context: Context) -> Posterior:
         remedy="Use members='bootstrap', or fewer features.",
     )
     Z, fisher_weights = context.model.fisher_terms(labeled_rows(context, "A posterior"))
-    weights = (
-        np.ones(len(fisher_weights)) if context.sample_weight is None else context.sample_weight
-    )
-    prior, _ = model_prior(context, None)
+    weights = np.ones(Z.shape[0]) if context.sample_weight is None else context.sample_weight
+    prior = model_prior(context)
     rows = FisherTerms(Z, fisher_weights, weights).rows(full=True, intercept=prior.has_intercept)
     diagonal = prior_diagonal(prior, _INTERCEPT_PRECISION, Z)
     return Posterior(rows.Z, weights, diagonal, precision_root(diagonal, rows))
@@ -212,28 +207,27 @@ def from_logits(logits: FloatArray, votes_only: bool) -> FloatArray:
 
 def laplace_members(context: Context, n_members: int) -> PosteriorSamples:
     changes = fit_posterior(context).laplace(n_members, context.rng)
-    if not (context.model.is_classifier or _is_generalized(context.model)):
+    if _is_gaussian(context.model):
         changes *= np.sqrt(noise_variance(context))
     return PosteriorSamples(context.model, changes)
 
 
 def mcmc_members(context: Context, n_members: int, temperature: float = 1.0) -> PosteriorSamples:
     model = context.model
-    if not (model.is_classifier or _is_generalized(model)):
+    if _is_gaussian(model):
         return laplace_members(context, n_members)  # for least squares it is exact
     posterior = fit_posterior(context).tempered(temperature)
     outputs = model.outputs(context.X_labeled)
     if model.is_classifier:
         excess = partial(softmax_excess, outputs)
     else:
-        excess = partial(
-            tweedie_excess, outputs, context.y_labeled, model.likelihood.variance_power
-        )
+        power = model.likelihood.variance_power
+        excess = partial(tweedie_excess, outputs, context.y_labeled, power)
     return PosteriorSamples(model, posterior.hamiltonian(excess, n_members, context.rng))
 
 
-def _is_generalized(model: Model) -> bool:
-    return model.likelihood != Likelihood()
+def _is_gaussian(model: Model) -> bool:
+    return not model.is_classifier and model.likelihood == Likelihood()
 
 
 def _n_coefficients(context: Context) -> int:

@@ -37,10 +37,6 @@ class FisherRows:
     def rank(self) -> int:
         return self.S.shape[1]
 
-    def weighted(self, weights: FloatArray | float) -> "FisherRows":
-        """The same rows with their Fisher matrices multiplied by `weights`."""
-        return FisherRows(self.Z, self.S * np.sqrt(weights).reshape(-1, 1, 1))
-
 
 def contrasts(n_classes: int) -> FloatArray:
     """An orthonormal basis, (K - 1, K), of the changes in K logits that softmax can see."""
@@ -49,11 +45,9 @@ def contrasts(n_classes: int) -> FloatArray:
 
 def fisher_traces(fisher_weights: FloatArray) -> FloatArray:
     """One weight a row: as it is, or `1 - sum p^2` for softmax probabilities."""
-    return (
-        fisher_weights
-        if fisher_weights.ndim == 1
-        else (fisher_weights * (1 - fisher_weights)).sum(axis=1)
-    )
+    if fisher_weights.ndim == 1:
+        return fisher_weights
+    return (fisher_weights * (1 - fisher_weights)).sum(axis=1)
 
 
 def fisher_factors(fisher_weights: FloatArray, *, full: bool) -> FloatArray:
@@ -125,12 +119,6 @@ def _eliminate(A: FloatArray, B: FloatArray | None) -> FloatArray:
     return total
 
 
-def inverse_root(A: FloatArray) -> FloatArray:
-    """`(I + A)^(-1/2)` for one symmetric matrix that is positive semi-definite up to rounding."""
-    values, vectors = np.linalg.eigh(A)
-    return vectors / np.sqrt(1 + np.maximum(values, 0)) @ vectors.T
-
-
 @dataclass(frozen=True)
 class FisherTerms:
     """Rows' Fisher features, Fisher weights and sample weights."""
@@ -158,7 +146,8 @@ class FisherTerms:
 
     def rows(self, *, full: bool, intercept: bool) -> FisherRows:
         Z = with_ones(self.Z) if intercept else self.Z.astype(float, copy=False)
-        return FisherRows(Z, fisher_factors(self.fisher_weights, full=full)).weighted(self.weights)
+        S = fisher_factors(self.fisher_weights, full=full)
+        return FisherRows(Z, S * np.sqrt(self.weights)[:, None, None])
 
 
 def chosen_terms(context: Context, model: Model) -> FisherTerms:
@@ -170,13 +159,10 @@ def chosen_terms(context: Context, model: Model) -> FisherTerms:
     return terms[: sum(map(n_rows, batches))]
 
 
-def model_prior(context: Context, precision: float | None) -> tuple[Prior, float]:
-    """The prior of the coefficients, and the precision of the intercept."""
+def model_prior(context: Context) -> Prior:
+    """The prior of the coefficients, after the labels so far."""
     weights = context.sample_weight
-    prior = context.model.prior(len(context.y_labeled) if weights is None else weights.sum())
-    if precision is None:
-        return prior, WEAK
-    return Prior(precision, prior.has_intercept, prior.kernel), precision
+    return context.model.prior(len(context.y_labeled) if weights is None else weights.sum())
 
 
 def prior_diagonal(prior: Prior, intercept: float, reference: Matrix) -> FloatArray:

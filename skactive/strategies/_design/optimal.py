@@ -17,7 +17,9 @@ from skactive._query import Context, Model, Picks, Strategy, compatible_strategy
 from skactive._query.preselection import best_by_gain_or_cost, check_exact, is_exact, preselect
 from skactive._typing import FloatArray, IntArray, Kernel, Matrix, Rows
 from skactive._utils import with_parameters
+from skactive.adapters import Prior
 from skactive.strategies._design.fisher import (
+    WEAK,
     FisherRows,
     FisherTerms,
     chosen_terms,
@@ -30,7 +32,6 @@ from skactive.strategies._design.woodbury import (
     DualDesign,
     PrimalDesign,
     ShortlistedDesign,
-    SingleGains,
     precision_root,
 )
 
@@ -113,7 +114,10 @@ class FisherProblem:
     ) -> None:
         self.context, self.n, self.criterion, self.exact = context, n, criterion, exact
         self.model = context.feature_model
-        self.prior, self.intercept = model_prior(context, prior_precision)
+        self.prior, self.intercept = model_prior(context), WEAK
+        if prior_precision is not None:
+            self.prior = Prior(prior_precision, self.prior.has_intercept, self.prior.kernel)
+            self.intercept = prior_precision
         self.chosen = chosen_terms(context, self.model)
         self.probe = probe = self._terms(context.pool, context.sample(LIMITS.kernel_rows))
         self.row_cells, self.width = row_cells(probe.Z), self._width()
@@ -160,11 +164,18 @@ class FisherProblem:
 
     def rough_gains(self) -> Callable[[Rows], FloatArray]:
         """A scorer for the whole pool: first gains at rank 1, or else the Fisher weight."""
+        model = self.model  # so that workers are sent the model, and not the whole problem
         if sparse.issparse(self.probe.Z) or not self.plan.preselect_by_gain:
-            return partial(_traces, self.model)
+            return lambda X: fisher_traces(model.fisher_weights(X))
         design = self._design(self.probe[:1], full=False)[0]
         assert isinstance(design, PrimalDesign)
-        return partial(_single_gains, self.model, design.scorer(self.prior.has_intercept))
+        gains = design.scorer(self.prior.has_intercept)
+
+        def score(X: Rows) -> FloatArray:
+            Z, fisher_weights = model.fisher_terms(X)
+            return gains(Z, fisher_traces(fisher_weights))
+
+        return score
 
     def _width(self) -> float:
         """The number of features that rows use, with any intercept."""
@@ -204,26 +215,25 @@ class FisherProblem:
         full = full and self.plan.rank == self.probe.rank
         rows, chosen, target = (p.rows(full=full, intercept=intercept) for p in parts[:3])
         if self.prior.kernel:
-            kernel, squared = (
-                partial(_scaled, self.prior.kernel, self.prior.precision**-power)
-                for power in (1, 2)
-            )
-            return DualDesign(kernel, chosen, self._aim(target, [squared])), rows
+            kernel = partial(_scaled, self.prior.kernel, self.prior.precision**-1)
+            squared = partial(_scaled, self.prior.kernel, self.prior.precision**-2)
+            return DualDesign(kernel, chosen, self._dual_target(target, [squared])), rows
         prior = prior_diagonal(self.prior, self.intercept, parts[3].Z)
         if self.plan.in_function_space:
             is_intercept = np.arange(len(prior)) == len(prior) - intercept
             squares: list[Kernel] = [
                 partial(_linear, part / prior**2) for part in (is_intercept, ~is_intercept)
             ]
-            return DualDesign(partial(_linear, 1 / prior), chosen, self._aim(target, squares)), rows
+            kernel = partial(_linear, 1 / prior)
+            return DualDesign(kernel, chosen, self._dual_target(target, squares)), rows
         R = precision_root(prior, chosen)
-        roots = {"variance": lambda: information_root(target), "trace": lambda: np.eye(len(R))}
-        return PrimalDesign(R, roots.get(self.criterion, lambda: None)()), rows
+        if self.criterion == "variance":
+            return PrimalDesign(R, information_root(target)), rows
+        return PrimalDesign(R, np.eye(len(R)) if self.criterion == "trace" else None), rows
 
-    def _aim(self, target: FisherRows, squares: list[Kernel]) -> FisherRows | list[Kernel] | None:
-        if self.criterion == "determinant":
-            return None
-        return target if self.criterion == "variance" else squares
+    def _dual_target(self, target: FisherRows, squares: list[Kernel]) -> Any:
+        """The `target` of a :class:`DualDesign` for this criterion."""
+        return {"variance": target, "trace": squares, "determinant": None}[self.criterion]
 
     def _check_memory(self, n_candidates: int, n_picks: int, n_target: int | None = None) -> None:
         r, n_chosen = self.plan.rank, len(self.chosen)
@@ -240,15 +250,6 @@ class FisherProblem:
             job=f"Fisher design for {len(self.context.pool):,} rows, each of rank {r},",
             remedy="Use exact='auto'." if self.exact else "Ask for a smaller batch.",
         )
-
-
-def _traces(model: Model, X: Rows) -> FloatArray:
-    return fisher_traces(model.fisher_weights(X))
-
-
-def _single_gains(model: Model, scorer: SingleGains, X: Rows) -> FloatArray:
-    Z, fisher_weights = model.fisher_terms(X)
-    return scorer(Z, fisher_traces(fisher_weights))
 
 
 def _scaled(kernel: Kernel, scale: float, A: Matrix, B: Matrix) -> FloatArray:

@@ -48,9 +48,8 @@ class KernelRows:
 
     def __getitem__(self, rows: IntArray | slice) -> "KernelRows":
         linear = None if self.linear is None else self.linear[rows]
-        return KernelRows(
-            self.near[rows], linear, None if self.shifts is None else self.shifts[rows]
-        )
+        shifts = None if self.shifts is None else self.shifts[rows]
+        return KernelRows(self.near[rows], linear, shifts)
 
     def centred(self, n_rows: int) -> "KernelRows":
         """With inner products about the mean of the first rows, as those of dense rows are."""
@@ -153,14 +152,11 @@ class KernelVarianceReduction(_SmoothDesign):
 
     def make_objective(self, context: Context, candidates: IntArray) -> Objective:
         targets = context.sample(self.max_rows)
-        batches = [subset(context.pool.X, rows) for rows in (targets, candidates)] + self._chosen(
-            context
-        )
-        rows, share = self._rows(context, batches)
+        batches = [subset(context.pool.X, rows) for rows in (targets, candidates)]
+        rows, share = self._rows(context, batches + self._chosen(context))
+        weights = self._weights(context, targets)
         scales = np.full((*rows.shape, 1, 1), np.sqrt(share / self.noise))
-        scales[: len(targets), 0, 0] = (
-            self._weights(context, targets) * (share / len(targets)) ** 0.5
-        )
+        scales[: len(targets), 0, 0] = weights * (share / len(targets)) ** 0.5
         terms, end = FisherRows(rows, scales), len(targets) + len(candidates)
         kernel = partial(covariance, offset=1 / share)
         design = DualDesign(kernel, terms[end:], terms[: len(targets)])
@@ -250,7 +246,7 @@ class RobustDesign(_SmoothDesign):
         Z = dense(Z)
         space = _ScaledFeatures(context.model, Z, n, None)
         rows = KernelRows(space.points(0.5), space.points(1))
-        prior, _ = model_prior(context, None)
+        prior = model_prior(context)
         y = np.asarray(context.y_labeled, dtype=float)
         y = y / np.ptp(y) if len(y) and np.ptp(y) else y[:0]  # equal labels tell no amplitude
         if prior.has_intercept:
@@ -285,7 +281,11 @@ class _ScaledFeatures:
     def points(self, variance: float, power: float = 0) -> Points:
         """The rows with this total variance, each feature scaled by a power of its importance."""
         scales = self.scales * self.importances**power
-        return with_variance(self.Z, scales, self.variances, variance)
+        scales = scales * np.sqrt(variance / (self.variances @ scales**2 or 1.0))
+        Z = self.Z @ sparse.diags_array(scales) if sparse.issparse(self.Z) else self.Z * scales
+        values = Z.data if sparse.issparse(Z) else Z
+        np.clip(values, -_FAR, _FAR, out=values)
+        return Points(Z)
 
 
 def covariance(
@@ -330,15 +330,6 @@ def has_dominant_feature(variances: FloatArray) -> bool:
     """Whether distances would reflect little but the units of the widest column."""
     widest, varied = variances.max(), variances[variances > 0]
     return bool(widest > variances.sum() / 3 and widest > 100 * np.median(varied))
-
-
-def with_variance(Z: Matrix, scales: FloatArray, variances: FloatArray, total: float) -> Points:
-    """Z with its columns scaled in proportion to `scales`, so that `variances` sum to `total`."""
-    scales = scales * np.sqrt(total / (variances @ scales**2 or 1.0))
-    Z = Z @ sparse.diags_array(scales) if sparse.issparse(Z) else Z * scales
-    values = Z.data if sparse.issparse(Z) else Z
-    np.clip(values, -_FAR, _FAR, out=values)
-    return Points(Z)
 
 
 class Moments:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, cho_factor, lapack, solve_triangular
@@ -10,12 +9,7 @@ from scipy.linalg import blas, cho_factor, lapack, solve_triangular
 from skactive._numerics.greedy import Objective
 from skactive._numerics.matrices import blocks, dense, gram, outer_sum, psd_root, stack, transposed
 from skactive._typing import FloatArray, IntArray, Kernel, Matrix
-from skactive.strategies._design.fisher import (
-    FisherRows,
-    design_gains,
-    information_root,
-    inverse_root,
-)
+from skactive.strategies._design.fisher import FisherRows, design_gains, information_root
 
 # Down-dating subtracts, so it loses digits as M grows: A in proportion, and B with the square. The
 # candidates' blocks are computed afresh before they can be off by this share.
@@ -33,6 +27,12 @@ def add_rows(R: FloatArray, rows: FloatArray) -> FloatArray:
 def inverse_factor(R: FloatArray) -> FloatArray:
     """T with `T T' = (R'R)^-1`. Solving `R T = I` keeps digits in `z' T` that `trtri` loses."""
     return solve_triangular(R, np.eye(len(R)), check_finite=False)
+
+
+def inverse_root(A: FloatArray) -> FloatArray:
+    """`(I + A)^(-1/2)` for one symmetric matrix that is positive semi-definite up to rounding."""
+    values, vectors = np.linalg.eigh(A)
+    return vectors / np.sqrt(1 + np.maximum(values, 0)) @ vectors.T
 
 
 def precision_root(prior: FloatArray, rows: FisherRows) -> FloatArray:
@@ -66,37 +66,31 @@ class PrimalDesign:
         B = None if self.target is None else _squares(rows, T @ (self.target @ T).T)
         return _squares(rows, T), B
 
-    def scorer(self, has_intercept: bool) -> "SingleGains":
-        """:meth:`first_gains` for rows of rank 1, in a form that is quick and small to send."""
-        T = inverse_factor(self.R)
-        if self.target is None:
-            return SingleGains(T, None, has_intercept)
-        _, values, Vt = np.linalg.svd(self.target @ T)
-        spectrum = np.pad(values**2, (0, len(T) - len(values)))
-        return SingleGains(T @ Vt.T, spectrum, has_intercept)
+    def scorer(self, has_intercept: bool) -> Callable[[Matrix, FloatArray], FloatArray]:
+        """:meth:`first_gains` for rows of rank 1, in a form that is quick and small to send.
+
+        In a basis where M is the identity and F is diagonal, one product gives both forms.
+        """
+        basis, spectrum = inverse_factor(self.R), None
+        if self.target is not None:
+            _, values, Vt = np.linalg.svd(self.target @ basis)
+            basis, spectrum = basis @ Vt.T, np.pad(values**2, (0, len(basis) - len(values)))
+
+        def gains(Z: Matrix, weights: FloatArray) -> FloatArray:
+            squares = dense(Z) @ basis[: Z.shape[1]]
+            if has_intercept:
+                squares += basis[-1]
+            np.square(squares, out=squares)
+            A = (squares @ np.ones(len(basis)) * weights)[:, None, None]
+            B = None if spectrum is None else (squares @ spectrum * weights)[:, None, None]
+            return design_gains(A, B)
+
+        return gains
 
     def solve(self, right: FloatArray) -> FloatArray:
         """`M^-1 right`."""
         half = solve_triangular(self.R, right, trans="T", check_finite=False)
         return solve_triangular(self.R, half, check_finite=False)
-
-
-@dataclass(frozen=True)
-class SingleGains:
-    """A basis in which M is the identity and F is diagonal, so one product gives both forms."""
-
-    basis: FloatArray
-    spectrum: FloatArray | None
-    has_intercept: bool
-
-    def __call__(self, Z: Matrix, weights: FloatArray) -> FloatArray:
-        squares = dense(Z) @ self.basis[: Z.shape[1]]
-        if self.has_intercept:
-            squares += self.basis[-1]
-        np.square(squares, out=squares)
-        A = (squares @ np.ones(len(self.basis)) * weights)[:, None, None]
-        B = None if self.spectrum is None else (squares @ self.spectrum * weights)[:, None, None]
-        return design_gains(A, B)
 
 
 class _Woodbury:
@@ -263,10 +257,10 @@ class DualDesign:
 
     def first_gains(self, rows: FisherRows) -> FloatArray:
         """The gain of each row as the next pick."""
-        parts = (self.objective(rows[block]) for block in blocks(len(rows), rows.rank, cells=1024))
-        return np.concatenate([design_gains(part.A, part.B) for part in parts])
+        parts = (rows[block] for block in blocks(len(rows), rows.rank, cells=1024))
+        return np.concatenate([self.objective(part).gains(np.arange(len(part))) for part in parts])
 
-    def objective(self, rows: FisherRows) -> "_DualObjective":
+    def objective(self, rows: FisherRows) -> Objective:
         """The criterion as a set function of `rows`."""
         explained = self._explained(rows)
         return _DualObjective(self.kernel, rows, explained, self._cross(rows, explained))
@@ -304,12 +298,9 @@ class _DualObjective:
         variances = _diagonal(kernel, rows.Z)[:, None, None]
         self.A = variances * gram(transposed(rows.S)) - self._own_blocks(explained.T)
 
-    @property
-    def B(self) -> FloatArray | None:
-        return None if self.cross is None else self._own_blocks(self.cross)
-
     def gains(self, candidates: IntArray) -> FloatArray:
-        return design_gains(self.A, self.B)[candidates]
+        B = None if self.cross is None else self._own_blocks(self.cross)
+        return design_gains(self.A, B)[candidates]
 
     def add(self, candidate: int) -> None:
         r = self.rows.rank
