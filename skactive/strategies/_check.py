@@ -53,14 +53,12 @@ def check_strategy(strategy: Any, estimator: Any = None, X: Rows = None, y: Any 
     >>> check_strategy(two_best_agree)
     """
     estimator = _estimator_for(strategy) if estimator is None else estimator
-    compatible_strategy(
-        strategy, Model(estimator, is_fitted=False, is_multi_output=_is_multi_output(y))
-    )
-    X, y = (
-        toy_data(is_classifier(estimator), _POOL_SIZE + 15)
-        if X is None
-        else (as_rows(X), np.asarray(y))
-    )
+    is_multi_output = len(getattr(y, "shape", ())) > 1
+    model = Model(estimator, is_fitted=False, is_multi_output=is_multi_output)
+    compatible_strategy(strategy, model)
+    if X is None:
+        X, y = toy_data(is_classifier(estimator), _POOL_SIZE + 15)
+    X, y = as_rows(X), np.asarray(y)
     if n_rows(X) < _POOL_SIZE + 10 or y.shape[:1] != (n_rows(X),):
         raise ValueError(f"check_strategy needs {_POOL_SIZE + 10} or more rows, each with a label.")
     case = _TestCase(strategy, estimator, X, y)
@@ -95,9 +93,8 @@ class _TestCase:
         return with_outputs_counted(context).select(strategy or self.strategy, n)
 
     def fingerprint(self) -> str | None:
-        settings = {
-            name: repr(value) for name, value in getattr(self.strategy, "__dict__", {}).items()
-        }
+        attributes = getattr(self.strategy, "__dict__", {})
+        settings = {name: repr(value) for name, value in attributes.items()}
         data, outputs = self.trainer.data, self.trainer.model().outputs(self.pool)
         return joblib.hash([settings, self.pool, data.X, data.y, outputs])
 
@@ -141,26 +138,13 @@ def _check_repeatable(case: _TestCase) -> None:
             expect(np.array_equal(picks, expected), f"got {expected}, then {picks}")
 
 
-def _is_multi_output(y: Any) -> bool:
-    return len(getattr(y, "shape", ())) > 1
-
-
 def _estimator_for(strategy: Any) -> Any:
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
     from sklearn.linear_model import BayesianRidge, LogisticRegression
 
-    first, *others = (
-        LogisticRegression(),
-        BayesianRidge(),
-        RandomForestClassifier(10),
-        RandomForestRegressor(10),
-    )
-    return next((model for model in (first, *others) if _accepts(strategy, model)), first)
-
-
-def _accepts(strategy: Any, estimator: Any) -> bool:
-    try:
-        compatible_strategy(strategy, Model(estimator, is_fitted=False))
-    except ValueError:
-        return False
-    return True
+    forests = RandomForestClassifier(10), RandomForestRegressor(10)
+    for estimator in (LogisticRegression(), BayesianRidge(), *forests):
+        with suppress(ValueError):
+            compatible_strategy(strategy, Model(estimator, is_fitted=False))
+            return estimator
+    return LogisticRegression()  # whose refusal the caller then reports

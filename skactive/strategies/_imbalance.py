@@ -52,14 +52,15 @@ class ClassBalanced(Delegating):
         predicted = context.pool.values(context.estimator.predict, candidates)
         classes = sorted(np.unique(predicted), key=lambda c: np.sum(context.y_labeled == c))
         groups = [candidates[predicted == label] for label in classes]
-        turns = _turns([min(len(group), n) for group in groups])[:n]
+        sizes = [min(len(group), n) for group in groups]
+        turns = np.repeat(np.arange(len(groups)), sizes)[_round_robin(sizes)[:n]]
         shares = np.bincount(turns, minlength=len(groups))
         parts = []
         for group, share in zip(groups, shares, strict=True):
             parts.append(super().select(context.restrict(group), share))
             context = context.after(parts[-1][0])
         picks, scores = zip(*parts, strict=True)
-        order = np.argsort(np.concatenate([np.arange(len(part)) for part in picks]), kind="stable")
+        order = _round_robin([len(part) for part in picks])
         has_scores = all(part is not None for part in scores)
         return np.concatenate(picks)[order], np.concatenate(scores)[order] if has_scores else None
 
@@ -102,17 +103,14 @@ class RareClass(Delegating):
 
     def _active(self, context: Context) -> Any:
         y, model = context.y_labeled, context.model
-        if (
-            self.label is not None
-            and len(y)
-            and isinstance(self.label, str) != (y.dtype.kind == "U")
-        ):
+        is_text = isinstance(self.label, str)
+        if self.label is not None and len(y) and is_text != (y.dtype.kind == "U"):
             raise ValueError(
                 f"RareClass wants {self.label!r}, but the labels are like {y[:1].tolist()[0]!r}. "
                 "Give the class as it is taught."
             )
         folded = {str(label).strip().casefold(): label for label in np.unique(y).tolist()}
-        near = folded.get(self.label.strip().casefold()) if isinstance(self.label, str) else None
+        near = folded.get(self.label.strip().casefold()) if is_text else None
         if near is not None and self.label not in y:
             raise ValueError(f"RareClass wants {self.label!r}. Did you mean the class {near!r}?")
         classes, wanted = model.classes.tolist() if model.is_fitted else [], self.label
@@ -194,10 +192,9 @@ class CostSensitiveMargin(Strategy):
         return costs
 
 
-def _turns(sizes: list[int]) -> IntArray:
-    """The order in which groups of these sizes take turns, until each runs out."""
-    groups = np.repeat(np.arange(len(sizes)), sizes)
-    return groups[np.argsort(np.concatenate([np.arange(size) for size in sizes]), kind="stable")]
+def _round_robin(sizes: list[int]) -> IntArray:
+    """The order in which consecutive groups of these sizes take turns, until each runs out."""
+    return np.argsort(np.concatenate([np.arange(size) for size in sizes]), kind="stable")
 
 
 def _probability(model: Model, column: int, estimator: Any, X: Rows) -> FloatArray:

@@ -122,15 +122,11 @@ class FacilityLocation(GreedyStrategy):
         return np.unique(np.concatenate([draft, central.positions, far.best])), covered
 
     def _covered(
-        self, context: Context, positions: IntArray | None = None, counts: FloatArray | None = None
+        self, context: Context, positions: IntArray | None = None, w: FloatArray | None = None
     ) -> _Covered:
-        """The rows at `positions`, which each stand for `counts` rows; by default a sample."""
+        """The rows at `positions`, which each stand for `w` rows; by default a sample."""
         positions = context.sample(self._limit) if positions is None else positions
-        w = (
-            np.full(len(positions), len(context.pool) / len(positions))
-            if counts is None
-            else counts
-        )
+        w = np.full(len(positions), len(context.pool) / len(positions)) if w is None else w
         if (utility := self._utility(context.model)) is not None:
             weighted = w * context.scores(utility, positions, non_negative=True)
             w = weighted if weighted.any() else w  # with no uncertainty left, just cover
@@ -140,9 +136,8 @@ class FacilityLocation(GreedyStrategy):
         self, context: Context, candidates: IntArray, covered: _Covered | None = None
     ) -> Objective:
         Z, w = covered or self._covered(context)
-        rows, eligible, chosen = as_points(
-            Z, context.features(candidates), context.chosen_features()
-        )
+        features = context.features(candidates)
+        rows, eligible, chosen = as_points(Z, features, context.chosen_features())
         return self._coverage(eligible, rows, chosen, w)
 
 

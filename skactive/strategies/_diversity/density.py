@@ -12,7 +12,7 @@ from skactive._checks import check_count, check_number, check_option
 from skactive._numerics.distances import Points, Reference, as_points
 from skactive._numerics.matrices import blocks
 from skactive._query import Context, Model, Picks, Strategy
-from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Matrix
 from skactive._utils import with_parameters
 from skactive.strategies._diversity.coverage import gaussian, squared_bandwidth
 from skactive.strategies._uncertainty import or_default_uncertainty
@@ -79,31 +79,28 @@ class InformationDensity(Strategy):
         """Which could be among the best `n`, by bounds in float32, which is four times as fast."""
         reference = context.features(context.sample(self.max_rows))
         width = squared_bandwidth(None, *as_points(reference))
-        bounds = partial(_gaussian_bounds, width, reference)
-        scorer = partial(_of_features, bounds, context.feature_map)
-        low, high = utility * context.pool.values(scorer, candidates).T ** self.beta
+        bounds = _map_features(context, partial(_gaussian_bounds, width, reference), candidates)
+        low, high = utility * bounds.T**self.beta
         return high >= np.partition(low, -n)[-n]
 
     def _density(self, context: Context, positions: IntArray) -> FloatArray:
         reference = context.features(context.sample(self.max_rows))
         if self.similarity == "cosine":
-            density = partial(_mean_cosine, np.asarray(normalize(reference).mean(axis=0)).ravel())
-        else:
-            (points,) = as_points(reference)
-            similarity: Similarity = _inverse_distance
-            if self.similarity == "gaussian":
-                similarity = partial(gaussian, squared_bandwidth(None, points))
-            if len(points) == len(context.pool) < 2 * len(positions):
-                return _mutual_similarity(similarity, points)[positions]
-            density = partial(_mean_similarity, similarity, reference)
-        scorer = partial(_of_features, density, context.feature_map)
-        return context.pool.values(scorer, positions)
+            direction = np.asarray(normalize(reference).mean(axis=0)).ravel()
+            return _map_features(context, partial(_mean_cosine, direction), positions)
+        (points,) = as_points(reference)
+        similarity: Similarity = _inverse_distance
+        if self.similarity == "gaussian":
+            similarity = partial(gaussian, squared_bandwidth(None, points))
+        if len(points) == len(context.pool) < 2 * len(positions):
+            return _mutual_similarity(similarity, points)[positions]
+        return _map_features(context, partial(_mean_similarity, similarity, reference), positions)
 
 
-def _of_features(
-    density: Callable[[Matrix], FloatArray], features: Callable[[Rows], Matrix], X: Rows
-) -> FloatArray:
-    return density(features(X))
+def _map_features(context: Context, function: Callable[..., Any], rows: IntArray) -> FloatArray:
+    """A function of the features of these pool rows, chunk by chunk."""
+    features = context.feature_map
+    return context.pool.values(lambda X: function(features(X)), rows)
 
 
 def _mean_cosine(mean_direction: FloatArray, Z: Matrix) -> FloatArray:

@@ -52,9 +52,8 @@ class _Traversal(GreedyStrategy):
             objective = partial(self._shortlisted, context, preselection)
             picks, gains = context.maximize(objective, preselection.positions, n, self.optimizer)
             # No row off the shortlist can beat a pick that is farther away than the cutoff.
-            n_sure = (
-                np.cumprod(gains**2 >= preselection.cutoff).sum() if context.chosen_rows() else 0
-            )
+            is_sure = gains**2 >= preselection.cutoff
+            n_sure = np.cumprod(is_sure).sum() if context.chosen_rows() else 0
             kept = slice(max(n_sure, math.ceil(n / passes_left)))
             rounds.append((picks[kept], gains[kept]))
             context, n = context.after(picks[kept]), n - len(picks[kept])
@@ -127,16 +126,13 @@ class LCMD(_Traversal):
         return len(context.pool)
 
     def _shortlisted(self, context: Context, preselection: Preselection) -> Objective:
-        representatives = np.union1d(preselection.best, context.sample(len(preselection.positions)))
-        held = np.union1d(representatives, preselection.positions)
+        candidates = preselection.positions
+        sample = np.union1d(preselection.best, context.sample(len(candidates)))
+        held = np.union1d(sample, candidates)
         weights = np.zeros(len(held))
-        weights[np.searchsorted(held, representatives)] = preselection.weights(
-            representatives, len(context.pool)
-        )
+        weights[np.searchsorted(held, sample)] = preselection.weights(sample, len(context.pool))
         points, chosen = as_points(context.features(held), context.chosen_features())
-        return LargestCluster(
-            points, np.searchsorted(held, preselection.positions), chosen, weights
-        )
+        return LargestCluster(points, np.searchsorted(held, candidates), chosen, weights)
 
 
 @with_parameters
@@ -177,7 +173,8 @@ class BADGE(Strategy):
         else:
             candidates, weights = context.candidates(), np.ones(1)
         held, index = _rows_to_hold(context, np.concatenate([candidates, context.pending]))
-        gradients = _gradients(context, held)
+        residuals = context.pool.values(partial(_residuals, context.model), held)
+        gradients = OuterProducts(Points(residuals), Points(context.features(held)))
         batch = Batch(candidates, n, context.seed, context.costs, context.max_cost)
         eligible, centres = index[: len(candidates)], index[len(candidates) :]
         if not len(centres):
@@ -220,11 +217,6 @@ def _residuals(model: Model, X: Rows) -> FloatArray:
 
 def _gradient_norms(model: Model, features: FeatureMap, X: Rows) -> FloatArray:
     return squared_norms(_residuals(model, X)) * squared_norms(features(X))
-
-
-def _gradients(context: Context, positions: IntArray) -> OuterProducts:
-    residuals = context.pool.values(partial(_residuals, context.model), positions)
-    return OuterProducts(Points(residuals), Points(context.features(positions)))
 
 
 class Farthest:
@@ -289,9 +281,8 @@ class LargestCluster:
     def add(self, candidate: int) -> None:
         squared = self.points[[self.index[candidate]]].squared_distances(self.points)[0]
         closer = np.flatnonzero(squared < self.squared)
-        self.squared[closer] = squared[closer] * (
-            squared[closer] > 1e-13 * self.points.norms[closer]
-        )
+        is_real = squared[closer] > 1e-13 * self.points.norms[closer]  # not a rounding error
+        self.squared[closer] = squared[closer] * is_real
         self.cluster[closer] = self.n_clusters
         self.n_clusters += 1
 

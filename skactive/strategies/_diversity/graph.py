@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
 from sklearn import config_context, get_config
 
 from skactive._checks import check_count, check_memory, check_number, check_option
@@ -20,10 +22,13 @@ from skactive._utils import with_parameters
 _EXACT_NODES = 2_000
 _DISTANCES_MIB = 16  # held at once for sparse rows, where scikit-learn's default is 1,024
 
-_PATCHES = 500
+_AGGREGATES = 500
 _PROBES = 32
 _TOLERANCE = 1e-6
 _PICKS_A_FACTORIZATION = 32
+
+#: The edges, the candidates' nodes, and the labelled and pending nodes.
+_Graph = tuple[Matrix, IntArray, IntArray]
 
 
 @with_parameters
@@ -102,10 +107,9 @@ class Graph(GreedyStrategy):
         edges = edges.maximum(edges.T)
         edges = sparse.csr_array(edges - sparse.diags_array(edges.diagonal()))
         edges.eliminate_zeros()
-        Q, size = (
-            precision(edges, self.ridge * (edges.data.mean() if edges.nnz else 1)),
-            edges.shape[0],
-        )
+        ridge = self.ridge * (edges.data.mean() if edges.nnz else 1)
+        Q = sparse.csr_array(sparse.diags_array(edges.sum(axis=1) + ridge) - edges)  # the precision
+        size = Q.shape[0]
         is_free = np.ones(size, dtype=bool)
         is_free[chosen] = False
         sigma = self.criterion == "sigma"
@@ -116,10 +120,7 @@ class Graph(GreedyStrategy):
         )
         return DenseField(Q, is_free, nodes, sigma=sigma)
 
-    def _own_graph(
-        self, context: Context, candidates: IntArray
-    ) -> tuple[Matrix, IntArray, IntArray]:
-        """The edges, the candidates' nodes, and the labelled and pending nodes."""
+    def _own_graph(self, context: Context, candidates: IntArray) -> _Graph:
         edges, size = sparse.csr_array(self.adjacency, dtype=float), len(context.pool)
         if edges.shape != (size, size):
             raise ValueError(
@@ -135,10 +136,8 @@ class Graph(GreedyStrategy):
             )
         return edges, candidates, np.union1d(context.labeled, context.pending)
 
-    def _neighbor_graph(
-        self, context: Context, candidates: IntArray
-    ) -> tuple[Matrix, IntArray, IntArray]:
-        """The same for a sample of the pool, to which the labelled and pending rows are added."""
+    def _neighbor_graph(self, context: Context, candidates: IntArray) -> _Graph:
+        """The graph of a sample of the pool, to which the labelled and pending rows are added."""
         from sklearn.neighbors import kneighbors_graph
 
         ineligible = np.union1d(context.labeled, context.pending)
@@ -147,16 +146,8 @@ class Graph(GreedyStrategy):
         size = Z.shape[0]
         with config_context(working_memory=min(_DISTANCES_MIB, get_config()["working_memory"])):
             edges = kneighbors_graph(Z, min(self.n_neighbors, size - 1)) if size > 1 else (1, 1)
-        return (
-            sparse.csr_array(edges),
-            np.searchsorted(rows, candidates),
-            np.arange(len(rows), size),
-        )
-
-
-def precision(adjacency: Matrix, ridge: float) -> Matrix:
-    degrees = adjacency.sum(axis=1)
-    return sparse.csr_array(sparse.diags_array(degrees + ridge) - adjacency)
+        nodes, chosen = np.searchsorted(rows, candidates), np.arange(len(rows), size)
+        return sparse.csr_array(edges), nodes, chosen
 
 
 class DenseField:
@@ -252,26 +243,20 @@ def _with_covariance(Q: Matrix, rng: np.random.Generator) -> FloatArray:
 
 def _is_thin(Q: Matrix) -> bool:
     """Whether the graph is like a chain or a sheet, where LU is quick and iteration is slow."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
     rank = np.argsort(reverse_cuthill_mckee(sparse.csr_matrix(Q), symmetric_mode=True))
     edges = Q.tocoo()
     return bool(np.abs(rank[edges.row] - rank[edges.col]).max() <= 6 * np.sqrt(len(rank)))
 
 
 def _direct(Q: Matrix) -> Callable[[FloatArray], FloatArray]:
-    from scipy.sparse.linalg import splu
-
     options = {"SymmetricMode": True}
     return splu(Q.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
 
 def _aggregates(Q: Matrix) -> Matrix:
     """An indicator, (nodes, aggregates), of the nearest of some evenly numbered nodes."""
-    from scipy.sparse.csgraph import dijkstra
-
     n = Q.shape[0]
-    seeds = np.unique(np.linspace(0, n - 1, min(_PATCHES, n // 10 + 1)).astype(int))
+    seeds = np.unique(np.linspace(0, n - 1, min(_AGGREGATES, n // 10 + 1)).astype(int))
     graph = sparse.csr_matrix(abs(Q))
     graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
     nearest = dijkstra(
@@ -286,7 +271,7 @@ def _iterative(Q: Matrix, aggregates: Matrix) -> Callable[[FloatArray], FloatArr
     """Conjugate gradients with a two-level preconditioner: Jacobi plus a coarse correction."""
     diagonal, restriction = Q.diagonal()[:, None], sparse.csr_array(aggregates.T)
     coarse = (restriction @ Q @ aggregates).toarray()
-    coarse[np.diag_indices_from(coarse)] += coarse.diagonal() == 0  # a patch with no free node
+    coarse[np.diag_indices_from(coarse)] += coarse.diagonal() == 0  # aggregates with no free node
     inverse = np.linalg.inv(coarse)
 
     def precondition(residual: FloatArray) -> FloatArray:

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from skactive._checks import check_count, check_memory
 from skactive._data import CandidateSet
@@ -111,8 +112,7 @@ def _leaf(features: FeatureMap, leaves: Matrix, X: Rows) -> IntArray:
 
 def ward_tree(leaves: Points) -> IntArray:
     """The two children of each inner node. Inner node i has the number `len(leaves) + i`."""
-    from scipy.cluster.hierarchy import linkage
-    from scipy.spatial.distance import squareform
+    from scipy.cluster.hierarchy import linkage  # slow to import
 
     if len(leaves) < 2:
         return np.empty((0, 2), dtype=int)
