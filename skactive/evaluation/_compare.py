@@ -242,15 +242,17 @@ def compare_strategies(
         check_settings(clone(template).set_params(strategy=strategy))
     X = as_rows(X)
     check_same_order(groups, "groups", X)
-    y = _checked_labels(template, X, y)
-    if is_classifier(template) and y.ndim == 2:
+    y = as_labeled_data(template.estimator, X, y, {}).y
+    classify = is_classifier(template)
+    y = check_labels(y, classify=classify, structured=takes_any_targets(template.estimator))
+    if classify and y.ndim == 2:
         _check_outputs_vary(template.estimator, y)
-    elif is_classifier(template) and template.classes is None:
+    elif classify and template.classes is None:
         template.classes = _classes(y)  # so that a scorer gets a column for every class
     scoring = get_scoring(scoring, template)
     scorer = scorer_for(template, scoring)
     rng = np.random.default_rng(draw_seed(template.random_state))
-    splits = _splits(cv, y, groups, is_classifier(template), int(rng.integers(2**32)))
+    splits = _splits(cv, y, groups, classify, int(rng.integers(2**32)))
     template.budget = min(template.budget or _DEFAULT_BUDGET, *(len(pool) for pool, _ in splits))
     tasks = [
         delayed(_run)(template, strategy, seed, X, y, split, scorer)
@@ -299,13 +301,6 @@ def _template(estimator: Any, budget: Any, batch_size: Any, random_state: Seed) 
     learner.set_params(**{name: value for name, value in given.items() if value is not None})
     check_settings(learner.set_params(strategy="random"))
     return learner
-
-
-def _checked_labels(learner: ActiveLearner, X: Rows, y: Any) -> np.ndarray:
-    targets = as_labeled_data(learner.estimator, X, y, {}).y
-    return check_labels(
-        targets, classify=is_classifier(learner), structured=takes_any_targets(learner.estimator)
-    )
 
 
 def _check_outputs_vary(estimator: Any, y: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """Plots of learning curves, and of what a strategy wants."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from skactive._checks import check_option, require
 from skactive._data import as_rows, column_names
 from skactive._query import Context, NoScoresError
 from skactive._typing import FloatArray, IntArray, Rows
+from skactive._utils import with_parameters
 from skactive.adapters._pipelines import split, transform
 from skactive.evaluation._compare import Comparison, compare_strategies, mean_and_band
 from skactive.evaluation._scoring import final_learner
@@ -118,6 +120,7 @@ class LearningCurveDisplay:
         return {name: mean_and_band(scores[name] - offset, confidence) for name in names}
 
 
+@with_parameters
 class UtilityDisplay:
     """The pool in two dimensions, coloured by utility, with the labelled rows and the next picks.
 
@@ -147,17 +150,12 @@ class UtilityDisplay:
     (5,)
     """
 
-    def __init__(
-        self,
-        points: FloatArray,
-        utilities: FloatArray | None,
-        picks: IntArray,
-        *,
-        labeled: Any = (),
-        axis_names: Sequence[str] = ("", ""),
-    ) -> None:
-        self.points, self.utilities, self.picks = points, utilities, picks
-        self.labeled, self.axis_names = labeled, axis_names
+    points: FloatArray
+    utilities: FloatArray | None
+    picks: IntArray
+    _: KW_ONLY
+    labeled: Any = ()
+    axis_names: Sequence[str] = ("", "")
 
     @classmethod
     def from_estimator(
@@ -197,7 +195,10 @@ class UtilityDisplay:
         if coordinates is None and _is_plane(X_pool):
             coordinates = X_pool
         points, names = _points(coordinates, context, shown)
-        values = _scores_or_none(last.strategy, context, shown)
+        try:
+            values = context.scores(last.strategy, shown)
+        except (NotFittedError, NoScoresError):
+            values = None
         picks, labeled = (np.searchsorted(shown, rows) for rows in (picks, context.labeled))
         return cls(points, values, picks, labeled=labeled, axis_names=names).plot(ax)
 
@@ -209,9 +210,8 @@ class UtilityDisplay:
         self.pool_ = ax.scatter(*points.T, **{"c": colors, "s": 14, "linewidths": 0, **style})
         if self.utilities is not None:
             ax.figure.colorbar(self.pool_, ax=ax, label="utility")
-        labeled, picks = (
-            points[np.asarray(rows, dtype=int)] for rows in (self.labeled, self.picks)
-        )
+        labeled = points[np.asarray(self.labeled, dtype=int)]
+        picks = points[np.asarray(self.picks, dtype=int)]
         self.labeled_ = ax.scatter(
             *labeled.T, s=30, marker="s", c="white", edgecolors="black", label="labelled"
         )
@@ -229,13 +229,6 @@ def _pyplot(display: type) -> Any:
 
 def _axes(display: type, ax: Any) -> Any:
     return _pyplot(display).subplots(layout="constrained")[1] if ax is None else ax
-
-
-def _scores_or_none(strategy: Any, context: Context, positions: IntArray) -> FloatArray | None:
-    try:
-        return context.scores(strategy, positions)
-    except (NotFittedError, NoScoresError):
-        return None
 
 
 def _is_plane(X: Rows) -> bool:

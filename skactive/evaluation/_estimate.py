@@ -103,38 +103,26 @@ def estimate_score(
     model, (X, y) = fitted_model(estimator), check_audit(X, targets_for(estimator, y))
     X = rows_for(estimator, X)
     with naming_rejected_rows(lambda rows: model.predict(rows), X):
-        return _estimate(model, X, y, scoring, probabilities, pool_size, confidence)
-
-
-def _estimate(
-    model: Any,
-    X: Rows,
-    y: np.ndarray,
-    scoring: Any,
-    probabilities: Any,
-    pool_size: int | None,
-    confidence: float,
-) -> Estimate:
-    _check_label_type(model, y)
-    q = _draw_probabilities(probabilities, pool_size, len(y))
-    scoring = get_scoring(scoring, model)
-    name = score_name(scoring)
-    if isinstance(scoring, str):
-        _check_outputs(model, X, y)
-    power, root = _RESIDUAL_SCORES.get(name, (0, 0))
-    if name == "accuracy":
-        error = MeanLoss.from_draws(wrong_rows(model.predict(X), y).astype(float), q, pool_size)
-        least, most = error.share_interval(confidence)
-        triple = 1 - error.value, 1 - most, 1 - least
-    elif power and (y.ndim == 1 or root == 1):  # a mean of roots is not a mean over the rows
-        residuals = np.reshape(model.predict(X), y.shape).astype(float) - y
-        losses = (np.abs(residuals) ** power).reshape(len(y), -1).mean(axis=1)
-        error = MeanLoss.from_draws(losses, q, pool_size)
-        least, most = error.skewed_interval(confidence)
-        triple = -(error.value ** (1 / root)), -(most ** (1 / root)), -(least ** (1 / root))
-    else:
-        weights = None if probabilities is None else lure_weights(q, pool_size or 0)
-        triple = _bootstrap(model, X, y, scoring, weights, confidence)
+        _check_label_type(model, y)
+        q = _draw_probabilities(probabilities, pool_size, len(y))
+        scoring = get_scoring(scoring, model)
+        name = score_name(scoring)
+        if isinstance(scoring, str):
+            _check_outputs(model, X, y)
+        power, root = _RESIDUAL_SCORES.get(name, (0, 0))
+        if name == "accuracy":
+            error = MeanLoss.from_draws(wrong_rows(model.predict(X), y).astype(float), q, pool_size)
+            least, most = error.share_interval(confidence)
+            triple = 1 - error.value, 1 - most, 1 - least
+        elif power and (y.ndim == 1 or root == 1):  # a mean of roots is not a mean over the rows
+            residuals = np.reshape(model.predict(X), y.shape).astype(float) - y
+            losses = (np.abs(residuals) ** power).reshape(len(y), -1).mean(axis=1)
+            error = MeanLoss.from_draws(losses, q, pool_size)
+            least, most = error.skewed_interval(confidence)
+            triple = -(error.value ** (1 / root)), -(most ** (1 / root)), -(least ** (1 / root))
+        else:
+            weights = None if probabilities is None else lure_weights(q, pool_size or 0)
+            triple = _bootstrap(model, X, y, scoring, weights, confidence)
     return Estimate(*triple, confidence, name)
 
 

@@ -107,7 +107,7 @@ class _SharedClasses:
 def final_learner(learner: Any) -> Any:
     """The ActiveLearner that `learner` is, or that its pipeline ends in."""
     last = last_step(learner)[1]
-    if not _is_learner(last):
+    if not isinstance(last, BaseLearner):
         raise TypeError(
             f"Expected an ActiveLearner, or a Pipeline that ends in one, got "
             f"{type(last).__name__}. Wrap the model: ActiveLearner(model)."
@@ -117,7 +117,7 @@ def final_learner(learner: Any) -> Any:
 
 def fitted_model(estimator: Any) -> Any:
     """`estimator`, with the fitted model in the place of any ActiveLearner."""
-    if not _is_learner(last_step(estimator)[1]):
+    if not isinstance(last_step(estimator)[1], BaseLearner):
         return estimator
     if not isinstance(estimator, Pipeline):
         return estimator.estimator_
@@ -127,7 +127,7 @@ def fitted_model(estimator: Any) -> Any:
 
 def rows_for(estimator: Any, X: Rows) -> Rows:
     """X as :func:`fitted_model` of `estimator` expects it."""
-    taught = getattr(estimator, "X_", None) if _is_learner(estimator) else None
+    taught = getattr(estimator, "X_", None) if isinstance(estimator, BaseLearner) else None
     return arranged(fitted_model(estimator), X, taught)
 
 
@@ -138,7 +138,3 @@ def targets_for(estimator: Any, y: Any) -> Any:
 
 def n_labels(learner: Any) -> int:
     return len(getattr(final_learner(learner), "y_", np.empty(0)))
-
-
-def _is_learner(estimator: Any) -> bool:
-    return isinstance(estimator, BaseLearner)

@@ -1,7 +1,7 @@
 """Entropy-regularised logistic regression: the estimator, and its loss and gradient."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,6 @@ from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier
 _ANNEALING_SCHEDULE = (0, 0.01, 0.1, 0.3, 1)
 
 
-@dataclass(frozen=True)
 class Objective:
     """A function of `theta`, the flattened rows of [coefficients, offset].
 
@@ -28,33 +27,22 @@ class Objective:
     keeps a sparse X sparse.
     """
 
-    X: Matrix
-    codes: IntArray
-    weights: FloatArray
-    X_unlabeled: Matrix
-    mass: FloatArray  # each unlabelled row's share of their weight
-    strength: float  # the weight of their mean entropy
-    balance: float
-    C: float
-    center: FloatArray
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         X: Matrix,
         codes: IntArray,
         weights: FloatArray,
         C: float,
         entropy_weight: float,
         balance: float,
-    ) -> "Objective":
+    ) -> None:
         L = np.flatnonzero(codes != UNLABELED)
         U = np.flatnonzero((codes == UNLABELED) & (weights > 0))
-        total, center = weights[U].sum(), X.T @ weights / weights.sum()
-        strength = entropy_weight * total
-        return cls(
-            X[L], codes[L], weights[L], X[U], weights[U] / total, strength, balance, C, center
-        )
+        self.X, self.codes, self.weights = X[L], codes[L], weights[L]
+        self.X_unlabeled, self.C, self.balance = X[U], C, balance
+        self.mass = weights[U] / weights[U].sum()  # each unlabelled row's share of their weight
+        self.strength = entropy_weight * weights[U].sum()  # the weight of their mean entropy
+        self.center = X.T @ weights / weights.sum()
 
     def coefficients(self, theta: FloatArray) -> tuple[FloatArray, FloatArray]:
         rows = theta.reshape(-1, len(self.center) + 1)
@@ -88,9 +76,8 @@ class Objective:
         log_mean = logsumexp(log_p, b=mass, axis=0)
         imbalance = (xlogy(shares, shares) - shares * log_mean).sum()
         pull = shares * np.exp(log_p - log_mean)
-        d_logits = self.balance * (p * pull.sum(axis=1, keepdims=True) - pull) - p * (
-            log_p + entropy
-        )
+        d_imbalance = p * pull.sum(axis=1, keepdims=True) - pull
+        d_logits = self.balance * d_imbalance - p * (log_p + entropy)
         value = (mass * entropy).sum() + self.balance * imbalance
         return self.strength * value, self.strength * mass * d_logits
 
@@ -179,7 +166,7 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
         check_consistent_length(X, codes)
         weights = _check_sample_weight(sample_weight, codes)
         self.entropy_weight_ = self._entropy_weight(weights, codes == UNLABELED)
-        objective = Objective.of(X, codes, weights, self.C, self.entropy_weight_, self.balance)
+        objective = Objective(X, codes, weights, self.C, self.entropy_weight_, self.balance)
         theta, self.n_iter_ = self._anneal(objective, 1 if len(classes) == 2 else len(classes))
         self.coef_, self.intercept_ = objective.coefficients(theta)
         self.classes_ = classes
@@ -226,9 +213,10 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
         theta, n_iter = np.zeros(n_outputs * (len(objective.center) + 1)), 0
         gtol = self.tol * objective.weights.sum()
         options = {"maxiter": self.max_iter, "gtol": gtol, "ftol": 1e-14, "maxls": 50}
-        for share in _ANNEALING_SCHEDULE if objective.strength else (0,):
-            stage = replace(objective, strength=share * objective.strength)
-            result = minimize(stage, theta, method="L-BFGS-B", jac=True, options=options)
+        full_strength = objective.strength
+        for share in _ANNEALING_SCHEDULE if full_strength else (0,):
+            objective.strength = share * full_strength
+            result = minimize(objective, theta, method="L-BFGS-B", jac=True, options=options)
             theta, n_iter = result.x, n_iter + result.nit
         if result.status == 1:
             warnings.warn(

@@ -28,7 +28,7 @@ from skactive.evaluation._scoring import (
     n_labels,
     rows_for,
 )
-from skactive.strategies import least_confident
+from skactive.strategies import least_confident, predictive_std
 
 _DEFAULT_UNCERTAINTY = 0.02
 _ROUNDING = 1e-12
@@ -355,7 +355,7 @@ class LowUncertainty(Rule):
 
 def _uncertainty(model: Model, X: Rows) -> FloatArray:
     if not model.is_classifier:
-        return model.pooled(model.spread(X))
+        return predictive_std(model, X)
     if model.supports("layers"):  # no image has every pixel right, so a net's are averaged
         return least_confident(model, X)
     confidence = model.probabilities(X).max(axis=-1)  # (n,) or (n, outputs)

@@ -34,7 +34,7 @@ def formula(coef, intercept, X, y, weights, C, weight, balance):
 def test_the_loss_is_the_formula_and_the_gradient_is_its_slope(K, balance, container):
     (X, y), rng = problem(K), np.random.default_rng(0)
     weights, theta = rng.uniform(0.5, 2, len(y)), rng.standard_normal(4 if K == 2 else 4 * K)
-    objective = Objective.of(container(X), y, weights, 2.0, 0.7, balance)
+    objective = Objective(container(X), y, weights, 2.0, 0.7, balance)
     loss, gradient = objective(theta)
     assert_allclose(loss, formula(*objective.coefficients(theta), X, y, weights, 2.0, 0.7, balance))
     steps = 1e-5 * np.eye(len(theta))
