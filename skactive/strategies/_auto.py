@@ -12,7 +12,7 @@ from skactive.strategies._uncertainty import or_default_uncertainty
 
 _NARROWING = 7  # after l labels, the shortlist is the most uncertain 7 / l of the pool
 _CANDIDATES = 1_000  # more than this many add little to a small batch
-_CANDIDATES_A_PICK = 5
+_CANDIDATES_PER_PICK = 5
 _DESIGN_CELLS = 2**24  # of the candidates' features
 _ROBUST_FEATURES, _ROBUST_ROWS = 50, 700  # beyond which RobustDesign is slow
 
@@ -116,7 +116,7 @@ def _within_shortlist(strategy: Any, context: Context, n: int) -> Any:
     size = len(context.pool)
     n_labels = size if not context.model.supports("refit") else len(context.y_labeled)
     length = size * _NARROWING // max(n_labels, _NARROWING)
-    least = _CANDIDATES_A_PICK * n
+    least = _CANDIDATES_PER_PICK * n
     if length <= (most := max(least, _CANDIDATES)):
         return Shortlist("margin", strategy, max(length, least))
     # The same share of a sample is as good, and spares scoring the whole pool.

@@ -131,11 +131,13 @@ def _out_of_fold(context: Context) -> FloatArray:
     n = len(context.y_labeled)
     n_folds, folds = min(_N_FOLDS, n), np.empty(n, dtype=np.intp)
     folds[np.concatenate(groups)] = np.arange(n) % n_folds
-    samples = [_without(groups, folds == fold, context.rng) for fold in range(n_folds)]
+    samples = [_training_rows(groups, folds == fold, context.rng) for fold in range(n_folds)]
     return fit_resamples(context, samples, reseed=False)(context.X_labeled)[folds, np.arange(n)]
 
 
-def _without(groups: list[IntArray], held_out: np.ndarray, rng: np.random.Generator) -> IntArray:
+def _training_rows(
+    groups: list[IntArray], held_out: np.ndarray, rng: np.random.Generator
+) -> IntArray:
     """The rows, with others of their class in place of those held out.
 
     So a refit has as many of each class as the model had, which may be the least it can take. The

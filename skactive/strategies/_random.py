@@ -110,7 +110,7 @@ class Stochastic(Strategy):
         rng = np.random.default_rng([int(context.rng.integers(2**32)), len(candidates)])
         picks, _ = context.top(logits + rng.gumbel(size=len(logits)), candidates, n, by_cost=False)
         drawn = np.searchsorted(candidates, picks)
-        return (picks, utility[drawn]), _in_turn(logits, drawn)
+        return (picks, utility[drawn]), _draw_probabilities(logits, drawn)
 
     def _logits(self, utility: FloatArray) -> FloatArray:
         logits = self.beta * np.log(np.maximum(utility, np.finfo(float).tiny))
@@ -149,7 +149,7 @@ def draw(strategy: Any, context: Context, n: int) -> tuple[Picks, FloatArray]:
     return (Random() if context.must_wait(strategy) else strategy)._draw(context, n)
 
 
-def _in_turn(logits: FloatArray, drawn: IntArray) -> FloatArray:
+def _draw_probabilities(logits: FloatArray, drawn: IntArray) -> FloatArray:
     """Each drawn row's share of the weight that was left when its turn came."""
     rest = np.delete(logits, drawn)
     never_drawn = logsumexp(rest) if len(rest) else -np.inf

@@ -132,7 +132,7 @@ def test_facility_location_finds_medoids_outside_its_sample():
 @pytest.mark.parametrize("model", [Ridge(), Ridge(fit_intercept=False), LogisticRegression()])
 def test_the_first_stage_of_a_design_scores_first_gains(kind, model):
     asker = fitted(model, kind(), X[:30], y[:30] % 2)
-    scorer = kind()._problem(asker.make_context(X), 1).rough_gains()
+    scorer = kind()._problem(asker.make_context(X), 1).preselection_scorer()
     assert_allclose(scorer(X), asker.score_pool(X), rtol=1e-7)
 
 

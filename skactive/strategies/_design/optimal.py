@@ -136,7 +136,7 @@ class FisherProblem:
             return self.context.candidates()
         n_random = int(plan.preselected * LIMITS.random_share)
         n_best = plan.preselected - n_random
-        return preselect(self.context, self.rough_gains(), n_best, n_random).positions
+        return preselect(self.context, self.preselection_scorer(), n_best, n_random).positions
 
     def objective(self, candidates: IntArray) -> tuple[Callable[[], Objective], str]:
         """A maker of the candidates' objective, and the greedy optimizer that suits it."""
@@ -162,7 +162,7 @@ class FisherProblem:
             design, rows = self._design(self._terms(self.context.pool, some))
             yield design.first_gains(rows)
 
-    def rough_gains(self) -> Callable[[Rows], FloatArray]:
+    def preselection_scorer(self) -> Callable[[Rows], FloatArray]:
         """A scorer for the whole pool: first gains at rank 1, or else the Fisher weight."""
         model = self.model  # so that workers are sent the model, and not the whole problem
         if sparse.issparse(self.probe.Z) or not self.plan.preselect_by_gain:

@@ -14,7 +14,7 @@ from skactive.strategies._design.fisher import FisherRows, design_gains, informa
 # Down-dating subtracts, so it loses digits as M grows: A in proportion, and B with the square. The
 # candidates' blocks are computed afresh before they can be off by this share.
 _TOLERANCE, _MAX_GROWTH = 3e-8, 2e3
-_MAX_PILE = 100  # columns of down-dates that are put off
+_MAX_DEFERRED = 100  # columns of down-dates that are put off
 
 
 def add_rows(R: FloatArray, rows: FloatArray) -> FloatArray:
@@ -101,7 +101,7 @@ class _Woodbury:
         self._recompute()
 
     def _arranged(self, rows: FisherRows) -> FloatArray:
-        return _by_column(dense(rows.Z)) if rows.rank == 1 else dense(rows.Z)
+        return _column_major(dense(rows.Z)) if rows.rank == 1 else dense(rows.Z)
 
     def gains(self, candidates: IntArray) -> FloatArray:
         return design_gains(self.A, self.B)[candidates]
@@ -141,25 +141,26 @@ class _Woodbury:
 class _Deferred(_Woodbury):
     """For the determinant and lazy greedy: down-dates pile up, and reach the rows asked about."""
 
-    _pile: FloatArray
+    _deferred: FloatArray
 
     def _arranged(self, rows: FisherRows) -> FloatArray:
         return dense(rows.Z)
 
     def gains(self, candidates: IntArray) -> FloatArray:
-        if 8 * len(candidates) > len(self.rows) or self._pile.shape[1] > _MAX_PILE:
-            self.A -= _squares(self.rows, self._pile)
-            self._pile = self._pile[:, :0]
-        if not self._pile.size:
-            return design_gains(self.A[candidates], None)
-        return design_gains(self.A[candidates] - _squares(self.rows[candidates], self._pile), None)
+        if 8 * len(candidates) > len(self.rows) or self._deferred.shape[1] > _MAX_DEFERRED:
+            self.A -= _squares(self.rows, self._deferred)
+            self._deferred = self._deferred[:, :0]
+        A = self.A[candidates]
+        if self._deferred.size:
+            A = A - _squares(self.rows[candidates], self._deferred)
+        return design_gains(A, None)
 
     def _recompute(self) -> None:
         super()._recompute()
-        self._pile = np.empty((len(self.design.R), 0))
+        self._deferred = np.empty((len(self.design.R), 0))
 
     def _downdate(self, W: FloatArray) -> None:
-        self._pile = np.hstack([self._pile, W])
+        self._deferred = np.hstack([self._deferred, W])
 
 
 class ShortlistedDesign:
@@ -205,7 +206,7 @@ def _factor(rows: FisherRows, row: int) -> FloatArray:
     return np.kron(rows.S[row], dense(rows.Z[[row]]).T)
 
 
-def _by_column(Z: FloatArray) -> FloatArray:
+def _column_major(Z: FloatArray) -> FloatArray:
     """A column-major copy, with which a product with one vector is twice as fast."""
     copied = np.empty(Z.shape, order="F")
     for block in blocks(len(Z), Z.shape[1], cells=2**14):

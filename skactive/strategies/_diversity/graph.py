@@ -25,7 +25,7 @@ _DISTANCES_MIB = 16  # held at once for sparse rows, where scikit-learn's defaul
 _AGGREGATES = 500
 _PROBES = 32
 _TOLERANCE = 1e-6
-_PICKS_A_FACTORIZATION = 32
+_PICKS_PER_FACTORIZATION = 32
 
 #: The edges, the candidates' nodes, and the labelled and pending nodes.
 _Graph = tuple[Matrix, IntArray, IntArray]
@@ -161,7 +161,7 @@ class DenseField:
     def gains(self, candidates: IntArray) -> FloatArray:
         C = self.C
         lowered = C.sum(axis=1) ** 2 if self.sigma else np.einsum("ij,ij->i", C, C)
-        return _ratio(lowered, np.diagonal(C))[self.nodes[candidates]]
+        return _safe_divide(lowered, np.diagonal(C))[self.nodes[candidates]]
 
     def add(self, candidate: int) -> None:
         column = self.C[self.nodes[candidate]].copy()
@@ -180,7 +180,7 @@ class SketchedField:
     ) -> None:
         self.Q, self.is_free, self.nodes = Q, is_free.copy(), nodes
         rng, n = np.random.default_rng(seed), len(is_free)
-        self._is_thin = _is_thin(Q)
+        self._is_banded = _is_banded(Q)
         self._factorize()
         forces = _with_covariance(Q, rng)
         self._own_share = forces / Q.diagonal()[:, None]
@@ -192,7 +192,7 @@ class SketchedField:
         # A node's variance given its neighbours is known. Only the rest is left to sampling.
         from_neighbours = samples - self._own_share
         variances = 1 / self.Q.diagonal() + _mean_square(from_neighbours)
-        return _ratio(_mean_square(probed), variances)[self.nodes[candidates]]
+        return _safe_divide(_mean_square(probed), variances)[self.nodes[candidates]]
 
     def add(self, candidate: int) -> None:
         node = self.nodes[candidate]
@@ -204,7 +204,7 @@ class SketchedField:
         self.responses -= np.outer(column, self.responses[node] / column[node])
         self.is_free[node] = False
         self._since_factorized.append(column / np.sqrt(column[node]))
-        if not self._is_thin or len(self._since_factorized) == _PICKS_A_FACTORIZATION:
+        if not self._is_banded or len(self._since_factorized) == _PICKS_PER_FACTORIZATION:
             self._factorize()
 
     @cached_property
@@ -215,7 +215,10 @@ class SketchedField:
         self._free = np.flatnonzero(self.is_free)
         self._since_factorized: list[FloatArray] = []
         Q = self.Q[self._free][:, self._free]
-        self._solver = _direct(Q) if self._is_thin else _iterative(Q, self._aggregates[self._free])
+        if self._is_banded:
+            self._solver = _lu_solver(Q)
+        else:
+            self._solver = _cg_solver(Q, self._aggregates[self._free])
 
     def _solve(self, right: FloatArray) -> FloatArray:
         solution = np.zeros_like(right)
@@ -223,8 +226,8 @@ class SketchedField:
         return solution
 
 
-def _ratio(lowered: FloatArray, variances: FloatArray) -> FloatArray:
-    return np.divide(lowered, variances, out=np.zeros_like(lowered), where=variances > 0)
+def _safe_divide(values: FloatArray, divisors: FloatArray) -> FloatArray:
+    return np.divide(values, divisors, out=np.zeros_like(values), where=divisors > 0)
 
 
 def _mean_square(values: FloatArray) -> FloatArray:
@@ -241,14 +244,14 @@ def _with_covariance(Q: Matrix, rng: np.random.Generator) -> FloatArray:
     return forces.T
 
 
-def _is_thin(Q: Matrix) -> bool:
+def _is_banded(Q: Matrix) -> bool:
     """Whether the graph is like a chain or a sheet, where LU is quick and iteration is slow."""
     rank = np.argsort(reverse_cuthill_mckee(sparse.csr_matrix(Q), symmetric_mode=True))
     edges = Q.tocoo()
     return bool(np.abs(rank[edges.row] - rank[edges.col]).max() <= 6 * np.sqrt(len(rank)))
 
 
-def _direct(Q: Matrix) -> Callable[[FloatArray], FloatArray]:
+def _lu_solver(Q: Matrix) -> Callable[[FloatArray], FloatArray]:
     options = {"SymmetricMode": True}
     return splu(Q.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
@@ -267,7 +270,7 @@ def _aggregates(Q: Matrix) -> Matrix:
     return sparse.csr_array((np.ones(len(reached)), cells), shape=(n, len(seeds)))
 
 
-def _iterative(Q: Matrix, aggregates: Matrix) -> Callable[[FloatArray], FloatArray]:
+def _cg_solver(Q: Matrix, aggregates: Matrix) -> Callable[[FloatArray], FloatArray]:
     """Conjugate gradients with a two-level preconditioner: Jacobi plus a coarse correction."""
     diagonal, restriction = Q.diagonal()[:, None], sparse.csr_array(aggregates.T)
     coarse = (restriction @ Q @ aggregates).toarray()
@@ -292,11 +295,11 @@ def _conjugate_gradients(
         if (size <= goal).all():
             return solution
         image = Q @ direction
-        step = _ratio(size, np.einsum("ij,ij->j", direction, image))
+        step = _safe_divide(size, np.einsum("ij,ij->j", direction, image))
         solution += step * direction
         residual -= step * image
         descent = precondition(residual)
         previous, size = size, np.einsum("ij,ij->j", residual, descent)
-        direction *= _ratio(size, previous)
+        direction *= _safe_divide(size, previous)
         direction += descent
     raise np.linalg.LinAlgError("The graph's Laplacian is too ill-conditioned. Raise `ridge`.")
