@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
 from sklearn import config_context, get_config
 
 from skactive._checks import check_count, check_memory, check_number, check_option
@@ -20,10 +22,13 @@ from skactive._utils import with_parameters
 _EXACT_NODES = 2_000
 _DISTANCES_MIB = 16  # held at once for sparse rows, where scikit-learn's default is 1,024
 
-_PATCHES = 500
+_AGGREGATES = 500
 _PROBES = 32
 _TOLERANCE = 1e-6
-_PICKS_A_FACTORIZATION = 32
+_PICKS_PER_FACTORIZATION = 32
+
+#: The edges, the candidates' nodes, and the labelled and pending nodes.
+_Graph = tuple[Matrix, IntArray, IntArray]
 
 
 @with_parameters
@@ -102,10 +107,9 @@ class Graph(GreedyStrategy):
         edges = edges.maximum(edges.T)
         edges = sparse.csr_array(edges - sparse.diags_array(edges.diagonal()))
         edges.eliminate_zeros()
-        Q, size = (
-            precision(edges, self.ridge * (edges.data.mean() if edges.nnz else 1)),
-            edges.shape[0],
-        )
+        ridge = self.ridge * (edges.data.mean() if edges.nnz else 1)
+        Q = sparse.csr_array(sparse.diags_array(edges.sum(axis=1) + ridge) - edges)  # the precision
+        size = Q.shape[0]
         is_free = np.ones(size, dtype=bool)
         is_free[chosen] = False
         sigma = self.criterion == "sigma"
@@ -116,10 +120,7 @@ class Graph(GreedyStrategy):
         )
         return DenseField(Q, is_free, nodes, sigma=sigma)
 
-    def _own_graph(
-        self, context: Context, candidates: IntArray
-    ) -> tuple[Matrix, IntArray, IntArray]:
-        """The edges, the candidates' nodes, and the labelled and pending nodes."""
+    def _own_graph(self, context: Context, candidates: IntArray) -> _Graph:
         edges, size = sparse.csr_array(self.adjacency, dtype=float), len(context.pool)
         if edges.shape != (size, size):
             raise ValueError(
@@ -135,10 +136,8 @@ class Graph(GreedyStrategy):
             )
         return edges, candidates, np.union1d(context.labeled, context.pending)
 
-    def _neighbor_graph(
-        self, context: Context, candidates: IntArray
-    ) -> tuple[Matrix, IntArray, IntArray]:
-        """The same for a sample of the pool, to which the labelled and pending rows are added."""
+    def _neighbor_graph(self, context: Context, candidates: IntArray) -> _Graph:
+        """The graph of a sample of the pool, to which the labelled and pending rows are added."""
         from sklearn.neighbors import kneighbors_graph
 
         ineligible = np.union1d(context.labeled, context.pending)
@@ -147,16 +146,8 @@ class Graph(GreedyStrategy):
         size = Z.shape[0]
         with config_context(working_memory=min(_DISTANCES_MIB, get_config()["working_memory"])):
             edges = kneighbors_graph(Z, min(self.n_neighbors, size - 1)) if size > 1 else (1, 1)
-        return (
-            sparse.csr_array(edges),
-            np.searchsorted(rows, candidates),
-            np.arange(len(rows), size),
-        )
-
-
-def precision(adjacency: Matrix, ridge: float) -> Matrix:
-    degrees = adjacency.sum(axis=1)
-    return sparse.csr_array(sparse.diags_array(degrees + ridge) - adjacency)
+        nodes, chosen = np.searchsorted(rows, candidates), np.arange(len(rows), size)
+        return sparse.csr_array(edges), nodes, chosen
 
 
 class DenseField:
@@ -170,7 +161,7 @@ class DenseField:
     def gains(self, candidates: IntArray) -> FloatArray:
         C = self.C
         lowered = C.sum(axis=1) ** 2 if self.sigma else np.einsum("ij,ij->i", C, C)
-        return _ratio(lowered, np.diagonal(C))[self.nodes[candidates]]
+        return _safe_divide(lowered, np.diagonal(C))[self.nodes[candidates]]
 
     def add(self, candidate: int) -> None:
         column = self.C[self.nodes[candidate]].copy()
@@ -189,7 +180,7 @@ class SketchedField:
     ) -> None:
         self.Q, self.is_free, self.nodes = Q, is_free.copy(), nodes
         rng, n = np.random.default_rng(seed), len(is_free)
-        self._is_thin = _is_thin(Q)
+        self._is_banded = _is_banded(Q)
         self._factorize()
         forces = _with_covariance(Q, rng)
         self._own_share = forces / Q.diagonal()[:, None]
@@ -201,7 +192,7 @@ class SketchedField:
         # A node's variance given its neighbours is known. Only the rest is left to sampling.
         from_neighbours = samples - self._own_share
         variances = 1 / self.Q.diagonal() + _mean_square(from_neighbours)
-        return _ratio(_mean_square(probed), variances)[self.nodes[candidates]]
+        return _safe_divide(_mean_square(probed), variances)[self.nodes[candidates]]
 
     def add(self, candidate: int) -> None:
         node = self.nodes[candidate]
@@ -213,7 +204,7 @@ class SketchedField:
         self.responses -= np.outer(column, self.responses[node] / column[node])
         self.is_free[node] = False
         self._since_factorized.append(column / np.sqrt(column[node]))
-        if not self._is_thin or len(self._since_factorized) == _PICKS_A_FACTORIZATION:
+        if not self._is_banded or len(self._since_factorized) == _PICKS_PER_FACTORIZATION:
             self._factorize()
 
     @cached_property
@@ -224,7 +215,10 @@ class SketchedField:
         self._free = np.flatnonzero(self.is_free)
         self._since_factorized: list[FloatArray] = []
         Q = self.Q[self._free][:, self._free]
-        self._solver = _direct(Q) if self._is_thin else _iterative(Q, self._aggregates[self._free])
+        if self._is_banded:
+            self._solver = _lu_solver(Q)
+        else:
+            self._solver = _cg_solver(Q, self._aggregates[self._free])
 
     def _solve(self, right: FloatArray) -> FloatArray:
         solution = np.zeros_like(right)
@@ -232,8 +226,8 @@ class SketchedField:
         return solution
 
 
-def _ratio(lowered: FloatArray, variances: FloatArray) -> FloatArray:
-    return np.divide(lowered, variances, out=np.zeros_like(lowered), where=variances > 0)
+def _safe_divide(values: FloatArray, divisors: FloatArray) -> FloatArray:
+    return np.divide(values, divisors, out=np.zeros_like(values), where=divisors > 0)
 
 
 def _mean_square(values: FloatArray) -> FloatArray:
@@ -250,28 +244,22 @@ def _with_covariance(Q: Matrix, rng: np.random.Generator) -> FloatArray:
     return forces.T
 
 
-def _is_thin(Q: Matrix) -> bool:
+def _is_banded(Q: Matrix) -> bool:
     """Whether the graph is like a chain or a sheet, where LU is quick and iteration is slow."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
     rank = np.argsort(reverse_cuthill_mckee(sparse.csr_matrix(Q), symmetric_mode=True))
     edges = Q.tocoo()
     return bool(np.abs(rank[edges.row] - rank[edges.col]).max() <= 6 * np.sqrt(len(rank)))
 
 
-def _direct(Q: Matrix) -> Callable[[FloatArray], FloatArray]:
-    from scipy.sparse.linalg import splu
-
+def _lu_solver(Q: Matrix) -> Callable[[FloatArray], FloatArray]:
     options = {"SymmetricMode": True}
     return splu(Q.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
 
 def _aggregates(Q: Matrix) -> Matrix:
     """An indicator, (nodes, aggregates), of the nearest of some evenly numbered nodes."""
-    from scipy.sparse.csgraph import dijkstra
-
     n = Q.shape[0]
-    seeds = np.unique(np.linspace(0, n - 1, min(_PATCHES, n // 10 + 1)).astype(int))
+    seeds = np.unique(np.linspace(0, n - 1, min(_AGGREGATES, n // 10 + 1)).astype(int))
     graph = sparse.csr_matrix(abs(Q))
     graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
     nearest = dijkstra(
@@ -282,11 +270,11 @@ def _aggregates(Q: Matrix) -> Matrix:
     return sparse.csr_array((np.ones(len(reached)), cells), shape=(n, len(seeds)))
 
 
-def _iterative(Q: Matrix, aggregates: Matrix) -> Callable[[FloatArray], FloatArray]:
+def _cg_solver(Q: Matrix, aggregates: Matrix) -> Callable[[FloatArray], FloatArray]:
     """Conjugate gradients with a two-level preconditioner: Jacobi plus a coarse correction."""
     diagonal, restriction = Q.diagonal()[:, None], sparse.csr_array(aggregates.T)
     coarse = (restriction @ Q @ aggregates).toarray()
-    coarse[np.diag_indices_from(coarse)] += coarse.diagonal() == 0  # a patch with no free node
+    coarse[np.diag_indices_from(coarse)] += coarse.diagonal() == 0  # aggregates with no free node
     inverse = np.linalg.inv(coarse)
 
     def precondition(residual: FloatArray) -> FloatArray:
@@ -307,11 +295,11 @@ def _conjugate_gradients(
         if (size <= goal).all():
             return solution
         image = Q @ direction
-        step = _ratio(size, np.einsum("ij,ij->j", direction, image))
+        step = _safe_divide(size, np.einsum("ij,ij->j", direction, image))
         solution += step * direction
         residual -= step * image
         descent = precondition(residual)
         previous, size = size, np.einsum("ij,ij->j", residual, descent)
-        direction *= _ratio(size, previous)
+        direction *= _safe_divide(size, previous)
         direction += descent
     raise np.linalg.LinAlgError("The graph's Laplacian is too ill-conditioned. Raise `ridge`.")

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from skactive._checks import check_count, check_memory
 from skactive._data import CandidateSet
@@ -111,8 +112,7 @@ def _leaf(features: FeatureMap, leaves: Matrix, X: Rows) -> IntArray:
 
 def ward_tree(leaves: Points) -> IntArray:
     """The two children of each inner node. Inner node i has the number `len(leaves) + i`."""
-    from scipy.cluster.hierarchy import linkage
-    from scipy.spatial.distance import squareform
+    from scipy.cluster.hierarchy import linkage  # slow to import
 
     if len(leaves) < 2:
         return np.empty((0, 2), dtype=int)
@@ -123,7 +123,7 @@ def ward_tree(leaves: Points) -> IntArray:
 def prune(children: IntArray, leaf_sizes: IntArray, leaf_counts: FloatArray) -> Pruning:
     """The pruning of least cost, given each leaf's rows and its labels of each class."""
     n_leaves = len(leaf_sizes)
-    sizes, counts = (_summed_up(children, values) for values in (leaf_sizes, leaf_counts))
+    sizes, counts = (_subtree_sums(children, values) for values in (leaf_sizes, leaf_counts))
     lower, error = _node_errors(sizes, counts)
     cost = sizes * error
     is_split = np.zeros(len(sizes), dtype=bool)
@@ -141,7 +141,7 @@ def prune(children: IntArray, leaf_sizes: IntArray, leaf_counts: FloatArray) -> 
     return Pruning(owner[:n_leaves], label, sizes / sizes[-1] * (1 - lower.max(axis=1)))
 
 
-def _summed_up(children: IntArray, leaf_values: np.ndarray) -> FloatArray:
+def _subtree_sums(children: IntArray, leaf_values: np.ndarray) -> FloatArray:
     values = np.concatenate([leaf_values, np.zeros_like(leaf_values[1:])]).astype(float)
     for node, (left, right) in enumerate(children, len(leaf_values)):
         values[node] = values[left] + values[right]
