@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time, timedelta
@@ -186,9 +186,8 @@ def is_foreign(db: Connection, data: Data, sheet: Sheet, ids: list[Id]) -> bool:
     return any(theirs[id_] != values for id_, values in _row_digests(db, data, shared))
 
 
-def _row_digests(db: Connection, data: Data, ids: list[Id]) -> Iterable[tuple[str, str]]:
-    hashes = data.fingerprints(db, data.ids.positions(ids))
-    return zip(map(_digest, ids), map(_digest, hashes), strict=True)
+def _row_digests(db: Connection, data: Data, ids: list[Id]) -> list[tuple[str, str]]:
+    return [(_digest(id_), _digest(hashed)) for id_, hashed in data.fingerprints(db, ids).items()]
 
 
 def _digest(value: Any) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from hashlib import blake2b
-from itertools import chain, compress, pairwise, repeat
+from itertools import chain, pairwise, repeat
 from numbers import Real
 from sqlite3 import Connection
 from typing import Any
@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from skactive._checks import check_option
-from skactive._data import Pool, as_rows, check_same_order, column_names, n_rows, take
+from skactive._data import Pool, as_rows, check_same_order, column_names, n_rows, reordered, take
 from skactive._data.columns import is_missing
 from skactive._data.rows import as_frame, is_in_another_order
 from skactive._typing import IntArray, Rows
@@ -68,33 +68,28 @@ class Data:
         unused = [row for row in db.execute("SELECT id FROM rows") if row[0] not in used]
         db.executemany("DELETE FROM rows WHERE id = ?", unused)
         set_setting(db, "n_rows", len(self.ids))
-        set_setting(db, "columns", self._names())
+        names = column_names(self.X)
+        set_setting(db, "columns", None if names is None else list(map(str, names)))
         self.store_display(db)
-        ids = list(used.union(self._sampled_ids()))
         db.executemany(
             "INSERT INTO rows VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET fingerprint = ?2",
-            zip(ids, self.fingerprints(db, self.ids.positions(ids)), strict=True),
+            self.fingerprints(db, used.union(self._sampled_ids())).items(),
         )
 
     def store_display(self, db: Connection) -> None:
         if self.display is not self.X:
-            ids = self._sampled_ids()
-            hashes = self._display_fingerprints(self.ids.positions(ids))
-            set_setting(db, "display", list(zip(ids, hashes, strict=True)))
+            hashes = self._display_fingerprints(self._sampled_ids())
+            set_setting(db, "display", list(hashes.items()))
 
     def check_display(self, db: Connection) -> bool:
         """Whether `display` is new to the file. It may change, but raises if it was reordered."""
         if self.display is self.X:
             return False
         known = dict(get_setting(db, "display") or ())
-        positions = self.ids.find(known)
-        present = list(compress(known, positions >= 0))
-        found = dict(
-            zip(present, self._display_fingerprints(positions[positions >= 0]), strict=True)
-        )
-        if not (changed := [id_ for id_ in present if known[id_] != found[id_]]):
-            return not present
-        everywhere = set(self._display_fingerprints(np.arange(len(self.ids))))
+        found = self._display_fingerprints(self.ids.present(known))
+        if not (changed := [id_ for id_ in found if known[id_] != found[id_]]):
+            return not found
+        everywhere = set(self._display_fingerprints(self.ids.values.tolist()).values())
         moved = [id_ for id_ in changed if known[id_] in everywhere]
         if len(moved) > max(1, len(changed) // 2):
             raise ValueError(
@@ -104,11 +99,10 @@ class Data:
             )
         return True
 
-    def register(self, db: Connection, ids: Iterable[Id]) -> None:
+    def register(self, db: Connection, ids: Collection[Id]) -> None:
         """Fingerprint rows that come into use."""
-        new = list(ids)
-        hashes = self.fingerprints(db, self.ids.positions(new))
-        db.executemany("INSERT OR IGNORE INTO rows VALUES (?, ?)", zip(new, hashes, strict=True))
+        hashes = self.fingerprints(db, ids)
+        db.executemany("INSERT OR IGNORE INTO rows VALUES (?, ?)", hashes.items())
 
     def check_size(self, db: Connection) -> None:
         """Positions identify rows only while the pool stays as it was."""
@@ -122,8 +116,7 @@ class Data:
     def check_rows(self, db: Connection) -> None:
         """Raise unless each row that the file knows still has the same values."""
         known = dict(db.execute("SELECT id, fingerprint FROM rows"))
-        positions = self.ids.find(known)
-        present = list(compress(known, positions >= 0))
+        present = self.ids.present(known)
         if 2 * len(present) < len(known):
             raise ValueError(
                 "X is not this campaign's data, or the ids are others: the campaign has ids such "
@@ -131,8 +124,8 @@ class Data:
             )
         if len(present) < len(known):
             self.ids.positions(ever_held(db))
-        found = self.fingerprints(db, positions[positions >= 0])
-        if changed := [id_ for id_, new in zip(present, found, strict=True) if known[id_] != new]:
+        found = self.fingerprints(db, present)
+        if changed := [id_ for id_ in found if known[id_] != found[id_]]:
             raise ValueError(
                 f"X is not this campaign's data: {len(changed):,} of the {len(present):,} rows "
                 f"compared are different (ids {preview(changed)}). Pass the same X; a pool that is "
@@ -144,31 +137,17 @@ class Data:
         spread = np.linspace(0, len(self.ids) - 1, min(len(self.ids), _N_SAMPLED), dtype=np.intp)
         return self.ids.values[spread].tolist()
 
-    def _display_fingerprints(self, positions: IntArray) -> list[str]:
-        chunks = Pool(self.display).map(fingerprints, positions)
-        return [each.hex() for each in chain.from_iterable(chunks)]
+    def _display_fingerprints(self, ids: Collection[Id]) -> dict[Id, str]:
+        chunks = Pool(self.display).map(fingerprints, self.ids.positions(ids))
+        return dict(zip(ids, map(bytes.hex, chain.from_iterable(chunks)), strict=True))
 
-    def _names(self) -> list[str] | None:
-        names = column_names(self.X)
-        return None if names is None else [str(name) for name in names]
-
-    def fingerprints(self, db: Connection, positions: IntArray) -> list[bytes]:
-        names, first = self._names(), get_setting(db, "columns")
-        is_reordered = names and first and names != first and sorted(names) == sorted(first)
-        order = [names.index(name) for name in first] if names and is_reordered else None
-        chunks = Pool(self.X).map(
-            lambda rows: fingerprints(_reorder_columns(rows, order)), positions
-        )
-        return list(chain.from_iterable(chunks))
-
-
-def _reorder_columns(X: Rows, order: list[int] | None) -> Rows:
-    if order is None:
-        return X
-    if (frame := as_frame(X)) is not None:
-        return frame[:, order].to_native()
-    entries = list(X.items())
-    return dict(entries[index] for index in order)
+    def fingerprints(self, db: Connection, ids: Collection[Id]) -> dict[Id, bytes]:
+        """Each row's hash, with its columns in the order that the file has them."""
+        by_text = {str(name): name for name in column_names(self.X) or ()}
+        order = [by_text.get(text) for text in get_setting(db, "columns") or ()]
+        positions = self.ids.positions(ids)
+        chunks = Pool(self.X).map(lambda rows: fingerprints(reordered(rows, order)), positions)
+        return dict(zip(ids, chain.from_iterable(chunks), strict=True))
 
 
 def display_columns(X: Rows, positions: IntArray, columns: Any = None) -> dict[str, list[Any]]:

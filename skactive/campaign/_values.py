@@ -72,9 +72,11 @@ class Ids:
             found[miss] = self._tied.get(listed[miss], -1)
         return found
 
-    def absent(self, ids: Iterable[Id]) -> list[Id]:
-        listed = list(ids)
-        return list(compress(listed, self.find(listed) < 0))
+    def present(self, ids: Collection[Id]) -> list[Id]:
+        return list(compress(ids, self.find(ids) >= 0))
+
+    def absent(self, ids: Collection[Id]) -> list[Id]:
+        return list(compress(ids, self.find(ids) < 0))
 
     def checked(self, ids: Any) -> list[Id]:
         """The ids that a user passed, as plain values that are all in the pool."""
