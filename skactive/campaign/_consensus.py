@@ -183,9 +183,8 @@ class Consensus:
         ids, labelers = zip(*self.votes, strict=True)
         known = {id_: values_of(to_target(label, self.tags)) for id_, label in self.settled.items()}
         answers = (values_of(to_target(label, self.tags)) for label in self.votes.values())
-        with warnings.catch_warnings():
-            # A campaign has no max_iter to raise.
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        # A campaign has no max_iter to raise.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return [
                 DawidSkene().fit(ids, labelers, column, known={i: known[i][output] for i in known})
                 for output, column in enumerate(zip(*answers, strict=True))

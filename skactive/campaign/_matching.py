@@ -188,11 +188,9 @@ class ClassMatcher:
         self._named = [] if isinstance(new, bool) else list(dict.fromkeys(new))
         self._alike = defaultdict(list)
         for label in known:
-            for key in {
-                loose_key(label),
-                loose_key(int(label) if isinstance(label, bool) else label),
-            }:
-                self._alike[key].append(label)
+            self._alike[loose_key(label)].append(label)
+            if isinstance(label, bool):
+                self._alike[loose_key(int(label))].append(label)
         self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
         for cell in cells:
             self._spellings[class_key(cell)][clean(cell)] += 1

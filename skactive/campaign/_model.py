@@ -230,11 +230,8 @@ class SyncedLearner:
         if not is_semi_supervised(self.learner.estimator):
             return None
         used = self.data.ids.find([*ledger.training, *ledger.audit, *avoid])
-        return (
-            CandidateSet(len(self.data.ids))
-            .without(used[used >= 0])
-            .sample(_UNLABELED_ROWS, seed=0)
-        )
+        unused = CandidateSet(len(self.data.ids)).without(used[used >= 0])
+        return unused.sample(_UNLABELED_ROWS, seed=0)
 
     def _plain(self, ids: list[Id], labels: Any) -> list[Any]:
         if (rows := _values.as_rows_of_values(labels)) is not None:

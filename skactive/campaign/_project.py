@@ -124,9 +124,8 @@ class Project:
                 ):
                     continue
                 if ids:
-                    self._add_holds(
-                        db, records.add_action(db, "query", source), ids, "pending", labeler
-                    )
+                    action = records.add_action(db, "query", source)
+                    self._add_holds(db, action, ids, "pending", labeler)
                 if update is not None:
                     save_stability(db, update)
                 if ids and self._display_is_new:
@@ -226,9 +225,8 @@ class Project:
         with self.file.transaction(write=True) as db:
             audit, ids = self.read(db).audit, self.data.ids
             if len(audit) < size:
-                rng = np.random.default_rng(
-                    [draw_seed(self.model.learner.random_state), len(audit), size]
-                )
+                seed = draw_seed(self.model.learner.random_state)
+                rng = np.random.default_rng([seed, len(audit), size])
                 others = np.delete(ids.values, ids.positions(audit))
                 drawn = rng.choice(others, size - len(audit), replace=False).tolist()
                 self._add_holds(db, records.add_action(db, "audit"), drawn, "audit", None)
@@ -304,7 +302,10 @@ def _pick(model: SyncedLearner, ledger: Ledger, n: int | None, options: QueryOpt
 
 
 def _new_rows(model: SyncedLearner, ledger: Ledger, n: int, audit: bool) -> list[Id]:
-    return list(filter(ledger.is_waiting, ledger.audit))[:n] if audit else model.query(ledger, n)
+    if not audit:
+        return model.query(ledger, n)
+    taken = {*ledger.latest, *ledger.pending, *ledger.skipped}
+    return [id_ for id_ in ledger.audit if id_ not in taken][:n]
 
 
 def _is_wanted(id_: Id, ledger: Ledger, options: QueryOptions) -> bool:

@@ -5,15 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from skactive.campaign._cells import (
-    AmbiguousNumberError,
-    CellError,
-    cell_value,
-    clean,
-    infer_decimal_marks,
-    printable,
-    to_number,
-)
+from skactive.campaign._cells import AmbiguousNumberError, CellError, cell_value, clean, printable
 from skactive.campaign._exchange.sheet import Entry, Sheet
 from skactive.campaign._matching import (
     ClassMatcher,
@@ -114,14 +106,12 @@ class Prompt:
         model = self.project.model
         if not reply:
             raise CellError("Type one of the keys, then Enter.")
-        if ledger.has_lists or starts_lists([reply], model, ledger):
+        if not model.classifies or ledger.has_lists or starts_lists([reply], model, ledger):
             if ledger.tags is not None:
                 typed = split_cell(reply, classify=True, known=classes)
                 reply = "; ".join(_keys(classes).get(key, key) for key in typed) or NO_TAGS
             sheet = Sheet([Entry("", None, reply)], ",")
             return label_reader(sheet, model, ledger, LabelOptions(verbatim=True))(reply)
-        if not model.classifies:
-            return to_number(reply, infer_decimal_marks([reply], None))
         if reply in (keys := _keys(classes)):
             return keys[reply]
         fixed_by = model.fixed_by(ledger)

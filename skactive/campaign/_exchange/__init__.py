@@ -28,9 +28,9 @@ def read_sheet(
 ) -> Sheet:
     """Read a file whose labels are in `column`. Known `words` help to detect the encoding."""
     with path.open("rb") as file:
-        content = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
+        content = file.read(MAX_BYTES + 1)
     source = SheetFile(path.name, content, column, encoding, words)
-    if max(path.stat().st_size, len(content)) > MAX_BYTES:
+    if len(content) > MAX_BYTES:
         raise source.too_large_error(f"{MAX_BYTES // 10**6} MB")
     if not content.strip():
         raise ValueError(f"{path.name} is empty. Ask for the file again.")

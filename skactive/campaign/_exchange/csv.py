@@ -6,7 +6,7 @@ import io
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -44,9 +44,12 @@ def read(file: SheetFile) -> Sheet:
             f"{file.name} cannot be read as {encoding}: {error}. Save it as CSV in UTF-8, or pass "
             "the right encoding."
         ) from error
-    with _long_fields():
+    limit = csv.field_size_limit(MAX_BYTES)  # the whole process shares it, so it is put back
+    try:
         text, separator = _from_header(file, text)
         entries, has_more = file.find_entries(_csv_rows(file, text, separator))
+    finally:
+        csv.field_size_limit(limit)
     return Sheet(entries, separator, is_guessed, has_more)
 
 
@@ -91,15 +94,6 @@ def _find_encoding(file: SheetFile) -> tuple[str, bool]:
             found[encoding] = sum(word in text for word in words)
     best = max(found, key=found.__getitem__)
     return best, not found[best]
-
-
-@contextmanager
-def _long_fields() -> Iterator[None]:
-    limit = csv.field_size_limit(MAX_BYTES)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(limit)
 
 
 def _from_header(file: SheetFile, text: str) -> tuple[str, str]:

@@ -37,11 +37,7 @@ def read(file: SheetFile) -> Sheet:
             "password, or as CSV."
         )
     tables, has_more, stamp = _worksheets(file)
-    filled = {
-        name: rows
-        for name, rows in tables.items()
-        if any(file.is_header(row) for row in rows[:HEADER_ROWS])
-    }
+    filled = [name for name in tables if any(map(file.is_header, tables[name][:HEADER_ROWS]))]
     if not filled:
         raise file.no_header_error(next(iter(tables.values()), [])[:HEADER_ROWS])
     entries = []
@@ -66,7 +62,6 @@ def write(path: Path, table: Table) -> None:
     from openpyxl import Workbook
     from openpyxl.packaging.custom import StringProperty
     from openpyxl.styles import Alignment, Font
-    from openpyxl.utils import get_column_letter
 
     book = Workbook()
     sheet = book.active
@@ -75,12 +70,12 @@ def write(path: Path, table: Table) -> None:
     for number, row in enumerate((table.header, *table.rows), start=1):
         for column, value in enumerate(row, start=1):
             _set_cell(sheet.cell(number, column), value).alignment = wrapped
-    for column, cells in enumerate(sheet.iter_cols(max_row=min(sheet.max_row, 200)), start=1):
+    for cells in sheet.iter_cols(max_row=min(sheet.max_row, 200)):
         cells[0].font = Font(bold=True)
         longest = max(len(str(cell.value or "")) for cell in cells)
-        sheet.column_dimensions[get_column_letter(column)].width = min(80, max(14, longest + 2))
+        sheet.column_dimensions[cells[0].column_letter].width = min(80, max(14, longest + 2))
     if table.choices and sheet.max_row > 1:
-        _add_drop_down(book, get_column_letter(len(table.header)), table)
+        _add_drop_down(book, sheet.cell(1, len(table.header)).column_letter, table)
     if table.stamp is not None:
         book.custom_doc_props.append(StringProperty(name=_STAMP, value=table.stamp))
     book.save(path)
@@ -95,8 +90,8 @@ def _worksheets(file: SheetFile) -> tuple[dict[str, list[Sequence[Any]]], bool, 
             if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise OverflowError
             has_more = any("comment" in name.lower() for name in archive.namelist())
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # about formatting that is not read
+        # openpyxl warns about formatting that is not read.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             book = openpyxl.load_workbook(io.BytesIO(file.content), read_only=True, data_only=True)
             with closing(book):
                 stamps = (str(each.value) for each in book.custom_doc_props if each.name == _STAMP)

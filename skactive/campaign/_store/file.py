@@ -46,7 +46,7 @@ class CampaignFile:
     """Transactions on one file. Each has its own connection, so threads and forks are safe."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().resolve()
+        self.path = path.resolve()
         self.is_closed = False
         if self.path.is_dir():
             raise IsADirectoryError(f"{self.path} is a folder. Name a file, such as labels.db.")

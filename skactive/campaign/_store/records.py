@@ -5,7 +5,7 @@ A hold marks a row as pending, skipped or in the audit. See doc/guide/campaign_f
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -76,7 +76,7 @@ class Ledger:
         """The state now. A `cached` consensus is kept if it is of the same answers."""
         query = f"SELECT row_id, labeler, label FROM answers {_IN_FORCE} ORDER BY answers.id"
         answers = db.execute(query).fetchall()
-        values = {text: as_hashable(json.loads(text)) for text in {text for _, _, text in answers}}
+        values = {text: _parse_label(text) for text in {text for _, _, text in answers}}
         tags, is_pooled = as_hashable(get_setting(db, "tags")), get_setting(db, "consensus")
         counting = {(id_, name if is_pooled else None): text for id_, name, text in answers}
         kinds = {
@@ -131,22 +131,21 @@ class Ledger:
     def audited(self) -> dict[Id, Any]:
         return {id_: self.labels[id_] for id_ in self.audit if id_ in self.labels}
 
-    def is_waiting(self, id_: Id) -> bool:
-        """Whether the row has no label, and is neither handed out nor skipped."""
-        return not (id_ in self.latest or id_ in self.pending or id_ in self.skipped)
-
     def is_open(self, id_: Id, labeler: str | None) -> bool:
         """Whether the row can be handed to this labeller, for a first answer or for another."""
+        if id_ in self.pending or id_ in self.skipped:
+            return False
         if id_ not in self.latest or self.consensus is None:
-            return self.is_waiting(id_)
-        is_held = id_ in self.pending or id_ in self.skipped
-        return not (
-            is_held or id_ in self.consensus.settled or (id_, labeler) in self.consensus.votes
-        )
+            return id_ not in self.latest
+        return id_ not in self.consensus.settled and (id_, labeler) not in self.consensus.votes
 
     def unanswered(self, held: Iterable[Id]) -> list[Id]:
         """Those of the rows that have no label, and are outside the audit."""
         return [id_ for id_ in held if id_ not in self.latest and id_ not in self.audit]
+
+
+def _parse_label(text: str) -> Any:
+    return as_hashable(json.loads(text))
 
 
 def history(db: Connection, ids: Iterable[Id] | None = None) -> list[Answer]:
@@ -162,14 +161,7 @@ def history(db: Connection, ids: Iterable[Id] | None = None) -> list[Answer]:
             row for id_ in set(ids) for row in db.execute(f"{select} WHERE row_id = ?", (id_,))
         ]
     return [
-        Answer(
-            id_,
-            as_hashable(json.loads(text)),
-            name,
-            datetime.fromisoformat(time),
-            source,
-            bool(undone),
-        )
+        Answer(id_, _parse_label(text), name, datetime.fromisoformat(time), source, bool(undone))
         for _, id_, text, name, time, source, undone in sorted(found)
     ]
 
@@ -183,9 +175,7 @@ def past_answers(db: Connection, ledger: Ledger, ids: Iterable[Id]) -> dict[Id, 
     found = defaultdict(list)
     for id_ in ids:
         for serial, text, *rest in db.execute(query, (id_,)):
-            found[id_].append(
-                PastAnswer(serial, ledger.typed(as_hashable(json.loads(text))), *rest)
-            )
+            found[id_].append(PastAnswer(serial, ledger.typed(_parse_label(text)), *rest))
     return found
 
 
@@ -259,7 +249,7 @@ def add_answers(
 
 
 def add_holds(
-    db: Connection, action: int, ids: Iterable[Id], kind: str, labeler: str | None = None
+    db: Connection, action: int, ids: Iterable[Id], kind: str, labeler: str | None
 ) -> None:
     db.executemany(
         "INSERT INTO holds (row_id, kind, labeler, action) VALUES (?, ?, ?, ?)",
@@ -408,6 +398,6 @@ def imports(db: Connection, ledger: Ledger) -> list[Import]:
     return sorted(found, key=lambda each: each.last_answer)
 
 
-def _select_sheets(db: Connection, query: str, *arguments: Any) -> Iterator[Any]:
+def _select_sheets(db: Connection, query: str, *arguments: Any) -> Iterable[Any]:
     has_table = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sheets'").fetchone()
-    return db.execute(query, arguments) if has_table else iter(())
+    return db.execute(query, arguments) if has_table else ()
