@@ -23,6 +23,7 @@ Q_WIDTH = 128
 GAIN_BIAS, FUTURE_BIAS = -2.0, -3.0
 
 N_LEVELS = 8
+N_CONDITIONS = 2 * N_LEVELS + 1
 CHUNK_CELLS = 2**20
 
 #: Given rows and the group that each wants, writes values or their absence into the episodes.
@@ -126,6 +127,16 @@ class SetEncoder(nn.Module):
         return empty.index_put((known,), self.read(embedded + self.embed.bias))
 
 
+class Settings(NamedTuple):
+    """The plain values that, with the arrays, define an agent."""
+
+    policy: str
+    encoder: str
+    reward: str
+    width: int
+    discount: float
+
+
 class NetworkOutput(NamedTuple):
     """A network's outputs for a batch of states. The last three are unscaled."""
 
@@ -147,16 +158,10 @@ class Network(nn.Module):
     log_prior: Tensor
 
     def __init__(
-        self,
-        encoder: str,
-        *,
-        owner: IntArray,
-        n_groups: int,
-        n_conditions: int,
-        prior: FloatArray,
-        width: int,
+        self, settings: Settings, owner: IntArray, n_groups: int, prior: FloatArray
     ) -> None:
         super().__init__()
+        encoder, width = settings.encoder, settings.width
         self.n_features, self.n_groups = int(owner.max()) + 1, n_groups
         self.encoder: nn.Module = (
             SetEncoder(self.n_features, owner, width)
@@ -166,7 +171,7 @@ class Network(nn.Module):
         self.classifier = _linear(width, len(prior))
         # Evidence that adds up over features needs few rows, so it gets a path of its own.
         self.additive = _linear(len(owner), len(prior)) if encoder == "sum" else None
-        n_state = width + self.n_features + 2 * len(prior) + 1 + n_conditions
+        n_state = width + self.n_features + 2 * len(prior) + 1 + N_CONDITIONS
         self.q_body = _mlp(n_state, Q_WIDTH, Q_WIDTH)
         self.q_head = _linear(Q_WIDTH, 2 * n_groups + 3)
         self.to_empty(device="cpu")
@@ -211,7 +216,7 @@ class Observation(NamedTuple):
     """All that the policy may see of a batch of episodes."""
 
     inputs: Tensor  # (n, inputs) the known values
-    conditions: Tensor  # (n, 2 * N_LEVELS + 1) the cost weight and the budget left
+    conditions: Tensor  # (n, N_CONDITIONS) the cost weight and the budget left
     weighted_cost: Tensor  # (n, groups) each price, in nats
     price: Tensor  # (n, groups) each price, as a multiple of the cheapest
     allowed: Tensor  # (n, groups)
@@ -227,16 +232,6 @@ class ActionValues(NamedTuple):
     stop: Tensor  # (n, 1) Q of stopping
 
 
-class Settings(NamedTuple):
-    """The plain values that, with the arrays, define an agent."""
-
-    policy: str
-    encoder: str
-    reward: str
-    width: int
-    discount: float
-
-
 @dataclass(eq=False)
 class Agent:
     """Everything that a fitted model needs to buy features and to predict."""
@@ -249,12 +244,7 @@ class Agent:
 
     def __post_init__(self) -> None:
         self.network = Network(
-            self.settings.encoder,
-            owner=self.basis.input_owner,
-            n_groups=self.prices.n_groups,
-            n_conditions=2 * N_LEVELS + 1,
-            prior=self.prior,
-            width=self.settings.width,
+            self.settings, self.basis.input_owner, self.prices.n_groups, self.prior
         )
 
     def load(self, weights: dict[str, Tensor]) -> None:

@@ -1,6 +1,6 @@
 """AFAClassifier, the result of an acquisition, and the checks of their arguments."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import Any, Self
@@ -212,7 +212,7 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
             The `mask`, `cost`, `proba` and `order` of each row.
         """
         episodes = self._start(self._encode(X), cost_weight, budget)
-        episodes.known = episodes.available & self._cells(known, episodes, "known")
+        episodes.known = episodes.available & self._cell_mask(known, len(episodes), "known")
         return self._finish(episodes)
 
     def acquire_from(
@@ -283,7 +283,7 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         """
         episodes = self._start(self._encode(X_known), cost_weight, budget)
         episodes.known = episodes.available
-        episodes.available = ~self._cells(unavailable, episodes, "unavailable")
+        episodes.available = ~self._cell_mask(unavailable, len(episodes), "unavailable")
         return self._agent.decide(episodes, np.arange(len(episodes)))[0]
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -312,9 +312,27 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True, reset=False)
         return self._columns.encode(table)
 
-    def _cells(self, cells: Any, episodes: Episodes, source: str) -> BoolArray:
-        groups = dict(zip(self.group_names_, self.groups_, strict=True))
-        return _cell_mask(cells, len(episodes), self._columns.names, groups, source)
+    def _cell_mask(self, cells: Any, n_rows: int, source: str) -> BoolArray:
+        """None, a list of columns and groups, or a Boolean mask, as (n_rows, features)."""
+        names = self._columns.names
+        mask = np.zeros((n_rows, len(names)), dtype=bool)
+        if cells is None:
+            return mask
+        given = np.asarray(list(cells.values()) if isinstance(cells, Mapping) else cells)
+        if given.dtype != bool and given.ndim < 2 and not isinstance(cells, Mapping):
+            groups = dict(zip(self.group_names_, self.groups_, strict=True))
+            mask[:, find_columns(cells, names, source=source, groups=groups)] = True
+            return mask
+        shapes = (), mask.shape[1:], mask[:1].shape, mask.shape
+        if given.dtype != bool or given.shape not in shapes:
+            raise ValueError(
+                f"{source} has type {given.dtype} and shape {given.shape}, but must be a list of "
+                f"columns, or a Boolean mask of shape {mask.shape[1:]} or {mask.shape}."
+            )
+        labels = list(cells.keys() if hasattr(cells, "keys") else getattr(cells, "columns", []))
+        if labels and labels != list(range(len(names))):
+            given = given[..., find_columns(map(str, labels), names, source=source).argsort()]
+        return mask | given
 
     def _start(self, values: FloatArray, cost_weight: Any, budget: Any) -> Episodes:
         prices = self._agent.prices
@@ -348,28 +366,6 @@ def _row_keys(rows: Any) -> list[Any]:
             f"rows must list one or more row identifiers, as range(n) does, got {rows!r}."
         )
     return keys
-
-
-def _cell_mask(
-    cells: Any, n_rows: int, names: Sequence[str], groups: Mapping[str, IntArray], source: str
-) -> BoolArray:
-    """None, a list of columns and `groups`, or a Boolean mask, as (n_rows, features)."""
-    mask = np.zeros((n_rows, len(names)), dtype=bool)
-    if cells is None:
-        return mask
-    given = np.asarray(list(cells.values()) if isinstance(cells, Mapping) else cells)
-    if given.dtype != bool and given.ndim < 2 and not isinstance(cells, Mapping):
-        mask[:, find_columns(cells, names, source=source, groups=groups)] = True
-        return mask
-    if given.dtype != bool or given.shape not in ((), mask.shape[1:], mask[:1].shape, mask.shape):
-        raise ValueError(
-            f"{source} has type {given.dtype} and shape {given.shape}, but must be a list of "
-            f"columns, or a Boolean mask of shape {mask.shape[1:]} or {mask.shape}."
-        )
-    labels = list(cells.keys() if hasattr(cells, "keys") else getattr(cells, "columns", []))
-    if labels and labels != list(range(len(names))):
-        given = given[..., find_columns(map(str, labels), names, source=source).argsort()]
-    return mask | given
 
 
 def _read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, IntArray]:

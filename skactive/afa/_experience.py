@@ -79,22 +79,20 @@ class Rollout(NamedTuple):
         return Observation(*(part[N_PARALLEL:] for part in self.obs))
 
 
+@dataclass(eq=False)
 class Explorer:
     """Runs episodes on training rows epsilon-greedily, under many cost weights and budgets."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        sample: LabeledRows,
-        cost_weight: float,
-        budget: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self.agent, self.sample, self.rng = agent, sample, rng
-        self.cost_weight, self.budget = cost_weight, budget
+    agent: Agent
+    sample: LabeledRows
+    cost_weight: float
+    budget: float
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
         self.rows = np.zeros(N_PARALLEL, dtype=np.int64)
         self.episodes = self._restart(np.arange(N_PARALLEL))
-        self.obs = agent.observe(self.episodes)
+        self.obs = self.agent.observe(self.episodes)
 
     @torch.no_grad()
     def collect(self, epsilon: float) -> Rollout:
@@ -191,14 +189,12 @@ def hold_out(y: IntArray, fraction: float, rng: np.random.Generator) -> BoolArra
 class Checkpoints:
     """Keeps the latest weights that are within one standard error of the best so far."""
 
-    def __init__(self, row_weights: FloatArray, patience: int) -> None:
-        self.row_weights = row_weights / row_weights.mean()
+    def __init__(self, patience: int) -> None:
         self.patience = patience
         self.history: list[float] = []
         self.weights: dict[str, Tensor] = {}
 
-    def record(self, network: torch.nn.Module, row_losses: FloatArray) -> None:
-        losses = row_losses * self.row_weights
+    def record(self, network: torch.nn.Module, losses: FloatArray) -> None:
         self.history.append(float(losses.mean()))
         if self.history[-1] <= min(self.history):
             self._best = losses
@@ -218,13 +214,14 @@ class Checkpoints:
 
 
 class Validation:
-    """Losses of held-out rows, one a row."""
+    """Losses of held-out rows, one a row, each times the weight of its class."""
 
     def __init__(
         self, sample: LabeledRows, cost_weight: float, budget: float, rng: np.random.Generator
     ) -> None:
         self.sample = sample
         self.rows = np.arange(len(sample))
+        self.weights = sample.weights / sample.weights.mean()
         self.masks = [sample.available, *(sample.random_masks(self.rows, rng) for _ in range(2))]
         # Cost weight and budget can change after fitting, so a more generous pair counts too.
         self.conditions = [(cost_weight, budget), (cost_weight / 5, np.inf)]
@@ -232,23 +229,22 @@ class Validation:
     def classifier_losses(self, agent: Agent) -> FloatArray:
         """Log loss on whole and on randomly masked rows."""
         log_probas = [log_probabilities(agent, self.sample.scores, mask) for mask in self.masks]
-        return -np.mean(log_probas, axis=0)[self.rows, self.sample.y]
+        return -np.mean(log_probas, axis=0)[self.rows, self.sample.y] * self.weights
 
     def policy_losses(self, agent: Agent) -> FloatArray:
         """Log loss where the policy stops, plus the cost weight times what it spent."""
         log_proba, weighted_costs = self._run_policy(agent)
-        return (weighted_costs - log_proba[:, self.rows, self.sample.y]).mean(axis=0)
+        return (weighted_costs - log_proba[:, self.rows, self.sample.y]).mean(axis=0) * self.weights
 
     def sharpness(self, agent: Agent) -> float:
         """The inverse temperature that best calibrates the predictions where the policy stops."""
         log_probas, _ = self._run_policy(agent)
-        weights = self.sample.weights / self.sample.weights.mean()
 
         def loss(log_sharpness: float) -> float:
             probas = [agent.calibrated(part, np.exp(log_sharpness)) for part in log_probas]
             hits = np.array(probas)[:, self.rows, self.sample.y].clip(min=1e-12)
             penalty = (log_sharpness / SHARPNESS_SPREAD) ** 2 / 2
-            return penalty - np.log(hits).mean(axis=0) @ weights
+            return penalty - np.log(hits).mean(axis=0) @ self.weights
 
         return float(np.exp(minimize_scalar(loss, bounds=(-1.5, 1.5), method="bounded").x))
 

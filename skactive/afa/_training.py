@@ -16,7 +16,7 @@ from skactive._checks import check_memory
 from skactive._typing import BoolArray, FloatArray, IntArray, Seed
 from skactive._utils import progress
 from skactive.afa._agent import ActionValues, Agent, Settings
-from skactive.afa._columns import Basis, fit_basis
+from skactive.afa._columns import fit_basis
 from skactive.afa._experience import (
     N_PARALLEL,
     N_STEPS,
@@ -109,7 +109,7 @@ class AgentTrainer:
     def _pretrain(self) -> bool:
         """Train the classifier on randomly masked rows. Return whether it has converged."""
         n_updates = PRETRAINING_CHECK * max(self.options.max_steps // 25_000, 1)
-        checkpoints = self._checkpoints(PRETRAINING_PATIENCE)
+        checkpoints = Checkpoints(PRETRAINING_PATIENCE)
         for update in self._progress(n_updates, "Pretraining"):
             self.optimizer.step(
                 self._masked_loss(PRETRAINING_BATCH),
@@ -117,13 +117,13 @@ class AgentTrainer:
                 q_rate=0.0,
                 tau=max(TARGET_UPDATE_RATE, 5 / (update + 5)),
             )
-            if checkpoints and self.validation and (update + 1) % PRETRAINING_CHECK == 0:
+            if self.validation and (update + 1) % PRETRAINING_CHECK == 0:
                 losses = self.validation.classifier_losses(self.target)
                 checkpoints.record(self.target.network, losses)
                 if checkpoints.stalled:
                     break
         self._restore(checkpoints)
-        return checkpoints is None or not checkpoints.improving
+        return self.validation is None or not checkpoints.improving
 
     def _soften_labels(self, share: float) -> None:
         """Mix the labels with the pretrained classifier's predictions from whole rows.
@@ -139,7 +139,7 @@ class AgentTrainer:
         n_updates = -(-options.max_steps // STEPS_PER_UPDATE)
         check_every = int(np.clip(n_updates // N_CHECKS, 25, 250))
         explorer = Explorer(self.online, self.train, options.cost_weight, options.budget, self.rng)
-        checkpoints = self._checkpoints(options.patience)
+        checkpoints = Checkpoints(options.patience)
         for update in self._progress(n_updates, "Learning to buy"):
             rollout = explorer.collect(max(EPSILON, 1 - update / min(n_updates / 8, 250)))
             decay = min(1, 2 * (1 - update / n_updates) + 0.05)
@@ -152,7 +152,7 @@ class AgentTrainer:
             self.n_steps += STEPS_PER_UPDATE
             remaining = n_updates - 1 - update
             is_due = remaining % check_every == 0 and (update >= check_every / 2 or not remaining)
-            if checkpoints and self.validation and is_due:
+            if self.validation and is_due:
                 checkpoints.record(self.target.network, self.validation.policy_losses(self.target))
                 self.history = checkpoints.history
                 if checkpoints.stalled:
@@ -162,11 +162,8 @@ class AgentTrainer:
     def _progress(self, n_updates: int, description: str) -> Iterable[int]:
         return progress(range(n_updates), show=self.options.verbose, description=description)
 
-    def _checkpoints(self, patience: int) -> Checkpoints | None:
-        return Checkpoints(self.validation.sample.weights, patience) if self.validation else None
-
-    def _restore(self, checkpoints: Checkpoints | None) -> None:
-        weights = checkpoints.weights if checkpoints else self.target.network.state_dict()
+    def _restore(self, checkpoints: Checkpoints) -> None:
+        weights = checkpoints.weights if self.validation else self.target.network.state_dict()
         for agent in (self.online, self.target):
             agent.network.load_state_dict(weights)
 
@@ -269,7 +266,12 @@ def fit_agent(
     rng = _generator(estimator.random_state)
     held = hold_out(y, estimator.validation_fraction, rng)
     basis = fit_basis(X[~held], y[~held], categorical, curves=settings.encoder == "sum")
-    _check_size(X, basis)
+    # Copies of X, and for each input its share of a batch, of the weights and of Adam's state.
+    check_memory(
+        3 * X.size + 2000 * len(basis.input_owner),
+        job=f"Training on {X.shape[0]:,} rows of {X.shape[1]:,} features",
+        remedy="Fit on a sample of the rows, or on fewer features.",
+    )
     scores, available = basis.standardize(X).astype(np.float32), ~np.isnan(X)
     train, held_out = (
         LabeledRows(prices, scores[rows], available[rows], y[rows], weights[rows])
@@ -278,15 +280,6 @@ def fit_agent(
     trainer = AgentTrainer(Agent(settings, basis, prices, prior), train, held_out, options, rng)
     trainer.run()
     return trainer
-
-
-def _check_size(X: FloatArray, basis: Basis) -> None:
-    # Copies of X, and for each input its share of a batch, of the weights and of Adam's state.
-    check_memory(
-        3 * X.size + 2000 * len(basis.input_owner),
-        job=f"Training on {X.shape[0]:,} rows of {X.shape[1]:,} features",
-        remedy="Fit on a sample of the rows, or on fewer features.",
-    )
 
 
 def _options(estimator: Any, label_bits: float, prices: Prices) -> TrainingOptions:

@@ -143,7 +143,7 @@ def test_penalty_gradients_equal_autograd():
 
 
 def test_checkpoints_keep_the_latest_that_is_not_clearly_worse():
-    kept, network = Checkpoints(np.ones(4), patience=2), torch.nn.BatchNorm1d(1)
+    kept, network = Checkpoints(patience=2), torch.nn.BatchNorm1d(1)
     for index, losses in enumerate([[2, 2, 2, 2], [1, 1, 1, 1], [0, 2, 0, 2.4], [2, 2, 2, 2.1]]):
         network.running_mean.fill_(index)
         kept.record(network, np.array(losses))
