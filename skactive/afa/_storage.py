@@ -25,6 +25,8 @@ from skactive.afa._prices import Prices
 FORMAT = "skactive.afa.AFAClassifier"
 VERSION = 1
 PLAIN_ATTRIBUTES = ("n_features_in_", "group_names_", "n_steps_", "validation_loss_")
+# Those of a campaign's sheets. This layer may not import them, so a test holds the two equal.
+SHEET_SUFFIXES = {".csv", ".xlsx"}
 
 
 def save(estimator: Any, path: str | PathLike[str]) -> None:
@@ -64,7 +66,7 @@ def _check_holds_no_labels(path: Path) -> None:
         return
     with path.open("rb") as file:
         is_database = file.read(15) == b"SQLite format 3"
-    if is_database or path.suffix.lower() in (".csv", ".xlsx"):
+    if is_database or path.suffix.lower() in SHEET_SUFFIXES:
         raise FileExistsError(
             f"{path} is a database or a sheet, and may hold someone's labels. Choose another name, "
             "such as model.npz."

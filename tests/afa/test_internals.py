@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skactive.afa import _training
+from skactive.afa import _storage, _training
 from skactive.afa._agent import Agent, Settings
 from skactive.afa._columns import fit_basis
 from skactive.afa._experience import (
@@ -24,6 +24,7 @@ from skactive.afa._experience import (
     information,
 )
 from skactive.afa._prices import read_prices
+from skactive.campaign._exchange import FORMATS
 
 NAMES = list("abcdef")
 labels = st.lists(st.integers(0, 3), min_size=6, max_size=6).map(np.array)
@@ -161,6 +162,10 @@ def test_held_out_rows_are_stratified_and_spare_rare_classes():
     y, rng = np.repeat([0, 1, 2], [300, 100, 1]), np.random.default_rng(0)
     assert_array_equal(np.bincount(y[hold_out(y, 0.1, rng)], minlength=3), [30, 10, 0])
     assert not hold_out(y[::2], 0.1, rng).any()
+
+
+def test_saving_guards_every_format_that_a_campaign_writes():
+    assert set(FORMATS) == _storage.SHEET_SUFFIXES
 
 
 class SinglePrecisionOnly(torch.Tensor):
