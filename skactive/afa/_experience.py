@@ -150,14 +150,14 @@ class Explorer:
         return self.sample.start(self.rows[slots], weight, budget)
 
 
-def information(rollout: Rollout) -> Tensor:
+def information_gain(rollout: Rollout) -> Tensor:
     """KL(new prediction, old) for each step. Its mean is the information that a purchase gives."""
     old, new = rollout.log_proba[:-1], rollout.log_proba[1:]
     return (new.exp() * (new - old)).sum(dim=2)
 
 
 @torch.no_grad()
-def future_values(rollout: Rollout, target: Agent, reward: Tensor) -> Tensor:
+def n_step_returns(rollout: Rollout, target: Agent, reward: Tensor) -> Tensor:
     """The n-step return from the state after each step, given each step's `reward` before cost.
 
     This is double DQN: the online network chose, and the `target` network values the choice. A

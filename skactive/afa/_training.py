@@ -25,10 +25,10 @@ from skactive.afa._experience import (
     LabeledRows,
     Rollout,
     Validation,
-    future_values,
     hold_out,
-    information,
+    information_gain,
     log_probabilities,
+    n_step_returns,
 )
 from skactive.afa._prices import Prices, read_budget, read_cost_weight
 
@@ -191,13 +191,13 @@ class AgentTrainer:
             terms = values.max_gain * functional.softplus(logit) - wanted.view(-1, 1) * logit
             return (alive * terms).mean() / self.agent.prior_entropy
 
-        gain = information(rollout)
+        gain = information_gain(rollout)
         loss = deviance(values.output.gain, gain)
         if self.agent.settings.policy == "greedy":
             return loss
         if self.agent.settings.reward == "step":
-            return loss + deviance(values.output.future, future_values(rollout, self.target, gain))
-        future = future_values(rollout, self.target, torch.zeros_like(gain)).view(-1, 1)
+            return loss + deviance(values.output.future, n_step_returns(rollout, self.target, gain))
+        future = n_step_returns(rollout, self.target, torch.zeros_like(gain)).view(-1, 1)
         value = (values.buy + rollout.before.weighted_cost).gather(1, action)
         buying = (alive * functional.huber_loss(value, future, reduction="none")).mean()
         return loss + buying + functional.mse_loss(values.stop[:, 0], -log_loss) / 2

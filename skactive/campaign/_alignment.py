@@ -112,7 +112,7 @@ def shown_columns(
     columns = []
     for name, source in sources.items():
         values = _column_values(data, source, ids)
-        found = _compared(cells[name], values, may_be_garbled)
+        found = _compare_column(cells[name], values, may_be_garbled)
         columns.append(ShownColumn(name, source, cells[name], values, found))
     if any(each is not Match.SAME for column in columns for each in column.matches):
         _allow_what_was_sent(columns, ids, records.shown_cells(db, ids))
@@ -141,7 +141,7 @@ def wrong_rows(
         if is_blank(entries[row].label):
             continue
         if more or not are_few or not _was_overtyped(db, data, ids, column, row):
-            cell, value = _short(column.cells[row]), _short(column.values[row])
+            cell, value = _short_repr(column.cells[row]), _short_repr(column.values[row])
             finding = (
                 f"the column {column.name!r} shows {cell}, but the id {ids[row]!r} is {value}."
             )
@@ -211,7 +211,7 @@ def _column_values(data: Data, source: Any, ids: list[Id]) -> list[Any]:
     return next(iter(table.values()))
 
 
-def _compared(cells: list[Any], values: list[Any], may_be_garbled: bool) -> list[Match]:
+def _compare_column(cells: list[Any], values: list[Any], may_be_garbled: bool) -> list[Match]:
     found = list(map(compare_cell, cells, values))
     texts = {alnum(value) for value in values if isinstance(value, str)} - {""}
     spellings = {fold(value) for value in values if isinstance(value, str)} - {""}
@@ -253,7 +253,7 @@ def _mostly_edited(column: ShownColumn) -> bool:
     return column.matches.count(Match.EDITED) > max(1, len(column.cells) // 2)
 
 
-def _short(value: Any) -> str:
+def _short_repr(value: Any) -> str:
     text = clean(cell_value(value))
     return repr(text if len(text) <= 40 else f"{text[:40]}...")
 
@@ -297,10 +297,10 @@ def compare_cell(cell: Any, value: Any) -> Match:
         is_like = re.sub(r"\d", "0", clean(cell)) == re.sub(r"\d", "0", clean(shown))
         differs = is_like and sorted(alnum(cell)) != sorted(alnum(shown))
         return Match.DIFFERENT if differs else Match.UNREADABLE
-    return Match.TYPED if numbers else _of_texts(clean(cell), clean(shown))
+    return Match.TYPED if numbers else _compare_texts(clean(cell), clean(shown))
 
 
-def _of_texts(cell: str, shown: str) -> Match:
+def _compare_texts(cell: str, shown: str) -> Match:
     own, wanted = alnum(cell), alnum(shown)
     if wanted.startswith(own):
         return Match.SAME

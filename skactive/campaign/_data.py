@@ -155,7 +155,7 @@ def display_columns(X: Rows, positions: IntArray, columns: Any = None) -> dict[s
     rows = take(X, positions)
     columns = [columns] if isinstance(columns, str | int) else columns
     if (width := _array_width(rows)) is not None:
-        return _of_array(rows, width, columns)
+        return _array_columns(rows, width, columns)
     table = _named_columns(rows)
     for column in () if columns is None else columns:
         check_option(column, "column", table)
@@ -187,7 +187,7 @@ def _array_width(rows: Rows) -> int | None:
     return rows.shape[1] if len(rows.shape) == 2 else 0
 
 
-def _of_array(rows: Rows, width: int, columns: Any) -> dict[str, list[Any]]:
+def _array_columns(rows: Rows, width: int, columns: Any) -> dict[str, list[Any]]:
     if columns is None:
         columns = range(width if width <= _MAX_ARRAY_WIDTH else 0)
     if unknown := [column for column in columns if column not in range(width)]:
@@ -221,15 +221,15 @@ def fingerprints(X: Rows) -> list[bytes]:
     if sparse.issparse(X):
         X = sparse.csr_array(X, copy=True)
         X.sum_duplicates()
-        return _hashes(_rounded(X.data), X.indices, X.indptr, [int(X.shape[1])] * X.shape[0])
+        return _hash_csr(_as_float32(X.data), X.indices, X.indptr, [int(X.shape[1])] * X.shape[0])
     if (numbers := _as_numbers(X)) is not None:
-        rows = _rounded(numbers).reshape(len(numbers), -1)
+        rows = _as_float32(numbers).reshape(len(numbers), -1)
         # A few rows at a time, since the positions of their values take more room than they do.
         parts = np.array_split(rows, min(len(rows), 1 + rows.size // _VALUES_AT_ONCE))
-        return [each for part in parts for each in _of_dense(part.ravel(), [*map(len, part)])]
+        return [each for part in parts for each in _hash_dense(part.ravel(), [*map(len, part)])]
     split = [_split(row) for row in _records(X)]
-    values = _rounded([number for numbers, _ in split for number in numbers])
-    return _of_dense(values, [len(numbers) for numbers, _ in split], [text for _, text in split])
+    values = _as_float32([number for numbers, _ in split for number in numbers])
+    return _hash_dense(values, [len(numbers) for numbers, _ in split], [text for _, text in split])
 
 
 def _as_numbers(X: Rows) -> np.ndarray | None:
@@ -296,7 +296,7 @@ def _scalar(value: Any) -> float | str:
     return type(value).__name__  # its repr may hold an address, which differs in each process
 
 
-def _rounded(numbers: Any) -> np.ndarray:
+def _as_float32(numbers: Any) -> np.ndarray:
     """Single precision, so that a trip through a CSV file changes nothing, and one kind of NaN."""
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.array(numbers, dtype="<f4")
@@ -304,13 +304,13 @@ def _rounded(numbers: Any) -> np.ndarray:
     return values
 
 
-def _of_dense(values: np.ndarray, widths: list[int], texts: Iterable[bytes] = ()) -> list[bytes]:
+def _hash_dense(values: np.ndarray, widths: list[int], texts: Iterable[bytes] = ()) -> list[bytes]:
     starts = np.cumsum([0, *widths])
     columns = np.arange(len(values)) - np.repeat(starts[:-1], widths)
-    return _hashes(values, columns, starts, widths, texts)
+    return _hash_csr(values, columns, starts, widths, texts)
 
 
-def _hashes(
+def _hash_csr(
     values: np.ndarray,
     columns: IntArray,
     starts: IntArray,

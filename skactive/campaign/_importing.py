@@ -128,7 +128,7 @@ def match_sheet(
     db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
 ) -> MatchedSheet:
     """The sheet's labels by id. Raises with every problem and its row."""
-    labels, known, former = _labels(db, data, sheet, read_label)
+    labels, known, former = _read_entries(db, data, sheet, read_label)
     entries, ids = list(known), list(known.values())
     columns = shown_columns(db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed)
     if problems := wrong_rows(db, data, entries, ids, columns):
@@ -144,7 +144,7 @@ def match_sheet(
     return MatchedSheet(sheet.name, sheet.digest, labels, entries, ids, columns, times, former)
 
 
-def _labels(
+def _read_entries(
     db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
 ) -> tuple[dict[Id, Any], dict[Entry, Id], dict[Id, tuple[str, CellError]]]:
     """The labels, the id of each entry, and the rows whose label was a class once."""

@@ -212,7 +212,7 @@ class ClassMatcher:
                 return spelling
         if len(alike) > 1:
             raise CellError(f"{clean(cell)!r} could be any of {preview(alike)}. Spell it exactly.")
-        return alike[0] if alike else self._new(cell)
+        return alike[0] if alike else self._new_class(cell)
 
     def _check_not_shortened(self, cell: Any, alike: list[Any]) -> None:
         if len(alike) < 2 or self._verbatim or not re.fullmatch(r"-?[0-9.]+", text := clean(cell)):
@@ -238,10 +238,10 @@ class ClassMatcher:
             return True
         return len(own) < len(other) and (other not in self._spellings or not isinstance(cell, str))
 
-    def _new(self, cell: Any) -> Any:
+    def _new_class(self, cell: Any) -> Any:
         key, text = class_key(cell), clean(cell)
         spellings = self._spellings[key]
-        typo_of = self._intended(_most_common(spellings), spellings.total())
+        typo_of = self._typo_target(_most_common(spellings), spellings.total())
         remedy = f"add it to {self._fixed_by}" if self._fixed_by else f"pass new_classes=[{text!r}]"
         if not self._accepts_any or self._fixed_by or typo_of is not None:
             raise NewClassError(text, typo_of, self._known, remedy)
@@ -254,9 +254,9 @@ class ClassMatcher:
                 f"{text[:60]!r} looks like JSON or a missing value, not a class. Put the bare name "
                 "of one class in each cell, or name it in new_classes=[...]."
             )
-        return self._typed(_most_common(spellings))
+        return self._as_class_type(_most_common(spellings))
 
-    def _intended(self, text: str, count: int) -> Any:
+    def _typo_target(self, text: str, count: int) -> Any:
         """The class that `text` may be a typo of: a known one, or a likelier one in the file."""
         least = 1 if count == 1 else _TYPO_RATIO * count
         near = {name for key in typo_keys(text) for name in self._typo_index.get(key, ())}
@@ -278,11 +278,11 @@ class ClassMatcher:
     def _named_class(self, name: Any) -> Any:
         """A class that is asked for by name may be text among numbers. All are then text."""
         try:
-            return self._typed(name)
+            return self._as_class_type(name)
         except CellError:
             return str(name)
 
-    def _typed(self, name: Any) -> Any:
+    def _as_class_type(self, name: Any) -> Any:
         if self._type is str:
             return re.sub(r"^'(?=[=+@-])", "", str(name))
         if self._type is bool and loose_key(name) in ("true", "false"):

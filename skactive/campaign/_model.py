@@ -181,13 +181,13 @@ class SyncedLearner:
             first = next(iter(rejected.values()))
             raise _rejection_error(list(rejected), reason_of(first), ledger) from first
 
-    def checked(
+    def checked_labels(
         self, ids: list[Id], labels: Any, ledger: Ledger, *, may_mix: bool
     ) -> dict[Id, Any]:
         """The labels by id, as plain values. Raises on any that the learner could never take."""
         if ledger.tags is not None:
             values: list[Any] = _values.checked_tags(ids, labels, ledger.tags)
-        elif (values := self._plain(ids, labels)) and not may_mix:
+        elif (values := self._plain_labels(ids, labels)) and not may_mix:
             # Where answers are pooled, the earlier ones still count.
             replaced = set() if ledger.consensus else set(ids)
             if kept := [old for id_, old in ledger.latest.items() if id_ not in replaced][:1]:
@@ -233,7 +233,7 @@ class SyncedLearner:
         unused = CandidateSet(len(self.data.ids)).without(used[used >= 0])
         return unused.sample(_UNLABELED_ROWS, seed=0)
 
-    def _plain(self, ids: list[Id], labels: Any) -> list[Any]:
+    def _plain_labels(self, ids: list[Id], labels: Any) -> list[Any]:
         if (rows := _values.as_rows_of_values(labels)) is not None:
             self.check_supports_lists()
             values: list[Any] = _values.checked_outputs(ids, rows, self.classifies)

@@ -145,7 +145,7 @@ class Project:
         check_pairing(ids, listed, labels)
         with self.file.transaction(write=True) as db:
             ledger = self.read(db)
-            by_id = self.model.checked(listed, labels, ledger, may_mix=source is not None)
+            by_id = self.model.checked_labels(listed, labels, ledger, may_mix=source is not None)
             if ledger.consensus and labeler is None:
                 _check_not_assigned(listed, ledger)
             return self.store_answers(db, "teach", source, by_id, dict.fromkeys(by_id, labeler))

@@ -35,7 +35,7 @@ class Prompt:
     def run(self, n: int | None) -> None:
         try:
             with suppress(EOFError, KeyboardInterrupt):
-                while (n is None or self._n_labeled < n) and self._fill(n) and self._step():
+                while (n is None or self._n_labeled < n) and self._refill_queue(n) and self._step():
                     pass
         finally:
             self.project.release(list(self._queue), skipped_too=False)
@@ -45,7 +45,7 @@ class Prompt:
     def _n_labeled(self) -> int:
         return sum(is_label for _, _, is_label in self._done)
 
-    def _fill(self, n: int | None) -> bool:
+    def _refill_queue(self, n: int | None) -> bool:
         if not self._queue:
             size = self.project.model.learner.batch_size
             size = size if n is None else min(size, n - self._n_labeled)

@@ -19,9 +19,9 @@ from skactive.afa._experience import (
     Explorer,
     LabeledRows,
     Validation,
-    future_values,
     hold_out,
-    information,
+    information_gain,
+    n_step_returns,
 )
 from skactive.afa._prices import read_prices
 from skactive.campaign._exchange import FORMATS
@@ -102,7 +102,7 @@ def test_n_step_returns_equal_the_recursion(reward):
     target = copy.deepcopy(agent)
     target.network.q_head.weight.neg_()
     rollout = explorer.collect(0.3)
-    gain, values = information(rollout), target.action_values(rollout.obs)
+    gain, values = information_gain(rollout), target.action_values(rollout.obs)
 
     def value(step, slot):
         state, best = step * N_PARALLEL + slot, rollout.best[step, slot]
@@ -115,7 +115,7 @@ def test_n_step_returns_equal_the_recursion(reward):
         )
 
     expected = [[value(step + 1, slot) for slot in range(N_PARALLEL)] for step in range(N_STEPS)]
-    assert_allclose(future_values(rollout, target, gain), expected, atol=1e-12)
+    assert_allclose(n_step_returns(rollout, target, gain), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("epsilon", [0, 1])

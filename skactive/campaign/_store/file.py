@@ -87,7 +87,7 @@ class CampaignFile:
                 db.execute("COMMIT")  # closing without this rolls back
         # SQLite quotes a damaged schema in its message, which Python then fails to decode.
         except (sqlite3.DatabaseError, json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise self._explained(error) from error
+            raise self._translate_error(error) from error
 
     def _connect(self, options: str) -> sqlite3.Connection:
         uri = f"{sqlite_uri(self.path.as_uri())}?{options}"
@@ -95,7 +95,7 @@ class CampaignFile:
 
     def _check_format(self, db: sqlite3.Connection) -> None:
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-            raise self._foreign()
+            raise self._foreign_error()
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > VERSION:
             raise ValueError(
@@ -103,26 +103,26 @@ class CampaignFile:
                 f"reads (up to {VERSION}). It was left untouched. Upgrade skactive."
             )
         if version < 1:
-            raise self._damaged("it has no format version")
+            raise self._damaged_error("it has no format version")
 
     def _check_content(self, db: sqlite3.Connection) -> None:
         # SQLite would fill the missing end of a page with zeros.
         if self.path.stat().st_size % db.execute("PRAGMA page_size").fetchone()[0]:
-            raise self._damaged("it is cut short")
+            raise self._damaged_error("it is cut short")
         if (fault := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-            raise self._damaged(fault)
+            raise self._damaged_error(fault)
         if db.execute("PRAGMA foreign_key_check").fetchone():
-            raise self._damaged("a record refers to one that is gone")
+            raise self._damaged_error("a record refers to one that is gone")
         settings = {name: json.loads(text) for name, text in db.execute("SELECT * FROM settings")}
         if not {"seed", "n_rows", "columns"} <= settings.keys():
-            raise self._damaged("its settings are incomplete")
+            raise self._damaged_error("its settings are incomplete")
 
-    def _explained(self, error: Exception) -> Exception:
+    def _translate_error(self, error: Exception) -> Exception:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
         if code == sqlite3.SQLITE_NOTADB:
-            return self._foreign()
+            return self._foreign_error()
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
-            return self._damaged(str(error))
+            return self._damaged_error(str(error))
         if code == sqlite3.SQLITE_BUSY:
             return TimeoutError(
                 f"Another program has kept {self.path} locked for {_SECONDS_TO_WAIT} s. Nothing "
@@ -133,13 +133,13 @@ class CampaignFile:
             "there, on a local disk that has room, and that it and its folder are writable."
         )
 
-    def _foreign(self) -> ValueError:
+    def _foreign_error(self) -> ValueError:
         return ValueError(
             f"{self.path} is not a skactive campaign: it is another program's file, or its header "
             "is damaged. It was left untouched. Give the path of a campaign, or of a new file."
         )
 
-    def _damaged(self, fault: str) -> ValueError:
+    def _damaged_error(self, fault: str) -> ValueError:
         return ValueError(
             f"{self.path} is damaged ({' '.join(fault.split())}). It was left untouched. Restore "
             "a backup, or rescue a copy with the `.recover` command of the sqlite3 program."
