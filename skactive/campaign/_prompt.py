@@ -5,15 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from skactive.campaign._cells import (
-    AmbiguousNumberError,
-    CellError,
-    cell_value,
-    clean,
-    infer_decimal_marks,
-    printable,
-    to_number,
-)
+from skactive.campaign._cells import AmbiguousNumberError, CellError, cell_value, clean, printable
 from skactive.campaign._exchange.sheet import Entry, Sheet
 from skactive.campaign._matching import (
     ClassMatcher,
@@ -43,7 +35,7 @@ class Prompt:
     def run(self, n: int | None) -> None:
         try:
             with suppress(EOFError, KeyboardInterrupt):
-                while (n is None or self._n_labeled < n) and self._fill(n) and self._step():
+                while (n is None or self._n_labeled < n) and self._refill_queue(n) and self._step():
                     pass
         finally:
             self.project.release(list(self._queue), skipped_too=False)
@@ -53,7 +45,7 @@ class Prompt:
     def _n_labeled(self) -> int:
         return sum(is_label for _, _, is_label in self._done)
 
-    def _fill(self, n: int | None) -> bool:
+    def _refill_queue(self, n: int | None) -> bool:
         if not self._queue:
             size = self.project.model.learner.batch_size
             size = size if n is None else min(size, n - self._n_labeled)
@@ -114,14 +106,12 @@ class Prompt:
         model = self.project.model
         if not reply:
             raise CellError("Type one of the keys, then Enter.")
-        if ledger.has_lists or starts_lists([reply], model, ledger):
+        if not model.classifies or ledger.has_lists or starts_lists([reply], model, ledger):
             if ledger.tags is not None:
                 typed = split_cell(reply, classify=True, known=classes)
                 reply = "; ".join(_keys(classes).get(key, key) for key in typed) or NO_TAGS
             sheet = Sheet([Entry("", None, reply)], ",")
             return label_reader(sheet, model, ledger, LabelOptions(verbatim=True))(reply)
-        if not model.classifies:
-            return to_number(reply, infer_decimal_marks([reply], None))
         if reply in (keys := _keys(classes)):
             return keys[reply]
         fixed_by = model.fixed_by(ledger)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skactive.afa import _training
+from skactive.afa import _storage, _training
 from skactive.afa._agent import Agent, Settings
 from skactive.afa._columns import fit_basis
 from skactive.afa._experience import (
@@ -19,11 +19,12 @@ from skactive.afa._experience import (
     Explorer,
     LabeledRows,
     Validation,
-    future_values,
     hold_out,
-    information,
+    information_gain,
+    n_step_returns,
 )
 from skactive.afa._prices import read_prices
+from skactive.campaign._exchange import FORMATS
 
 NAMES = list("abcdef")
 labels = st.lists(st.integers(0, 3), min_size=6, max_size=6).map(np.array)
@@ -101,7 +102,7 @@ def test_n_step_returns_equal_the_recursion(reward):
     target = copy.deepcopy(agent)
     target.network.q_head.weight.neg_()
     rollout = explorer.collect(0.3)
-    gain, values = information(rollout), target.action_values(rollout.obs)
+    gain, values = information_gain(rollout), target.action_values(rollout.obs)
 
     def value(step, slot):
         state, best = step * N_PARALLEL + slot, rollout.best[step, slot]
@@ -114,7 +115,7 @@ def test_n_step_returns_equal_the_recursion(reward):
         )
 
     expected = [[value(step + 1, slot) for slot in range(N_PARALLEL)] for step in range(N_STEPS)]
-    assert_allclose(future_values(rollout, target, gain), expected, atol=1e-12)
+    assert_allclose(n_step_returns(rollout, target, gain), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("epsilon", [0, 1])
@@ -143,7 +144,7 @@ def test_penalty_gradients_equal_autograd():
 
 
 def test_checkpoints_keep_the_latest_that_is_not_clearly_worse():
-    kept, network = Checkpoints(np.ones(4), patience=2), torch.nn.BatchNorm1d(1)
+    kept, network = Checkpoints(patience=2), torch.nn.BatchNorm1d(1)
     for index, losses in enumerate([[2, 2, 2, 2], [1, 1, 1, 1], [0, 2, 0, 2.4], [2, 2, 2, 2.1]]):
         network.running_mean.fill_(index)
         kept.record(network, np.array(losses))
@@ -161,6 +162,10 @@ def test_held_out_rows_are_stratified_and_spare_rare_classes():
     y, rng = np.repeat([0, 1, 2], [300, 100, 1]), np.random.default_rng(0)
     assert_array_equal(np.bincount(y[hold_out(y, 0.1, rng)], minlength=3), [30, 10, 0])
     assert not hold_out(y[::2], 0.1, rng).any()
+
+
+def test_saving_guards_every_format_that_a_campaign_writes():
+    assert set(FORMATS) == _storage.SHEET_SUFFIXES
 
 
 class SinglePrecisionOnly(torch.Tensor):
