@@ -55,7 +55,8 @@ class LazyRows:
     def load(self) -> Rows:
         """The rows in memory: a list, or as a DataLoader would stack those of a torch Dataset."""
         rows = list(self)
-        return _stacked(rows) if rows and any(map(_is_torch_dataset, self.sources)) else rows
+        is_torch = any(_is_torch_dataset(each) or is_slice_dataset(each) for each in self.sources)
+        return _stacked(rows) if rows and is_torch else rows
 
 
 def row_size(row: Any) -> int:
@@ -95,3 +96,8 @@ def _as_numpy(value: Any) -> Any:
 
 def _is_torch_dataset(source: Any) -> bool:
     return any(kind.__module__ == "torch.utils.data.dataset" for kind in type(source).__mro__)
+
+
+def is_slice_dataset(source: Any) -> bool:
+    """skorch's view of a Dataset for scikit-learn. It has a `shape`, but only of the rows."""
+    return any(kind.__name__ == "SliceDataset" for kind in type(source).__mro__)

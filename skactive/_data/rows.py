@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skactive._checks import check_memory
-from skactive._data.lazy import LazyRows
+from skactive._data.lazy import LazyRows, is_slice_dataset
 from skactive._typing import IntArray, Rows
 
 _MOST_INPUTS = 4
@@ -47,7 +47,7 @@ def is_read_by_row(X: Any) -> bool:
     if isinstance(X, np.ndarray | list | tuple | range | str | bytes | Mapping | LazyRows):
         return False
     if hasattr(X, "shape") and (hasattr(X, "__array__") or hasattr(X, "ndim")):
-        return False
+        return is_slice_dataset(X)
     return hasattr(X, "__len__") and hasattr(X, "__getitem__") and as_frame(X) is None
 
 

@@ -191,6 +191,9 @@ class BaseLearner(CarriesAdapter, Predictions):
     def __sklearn_clone__(self) -> Self:
         return with_lost_settings(tolerant_clone(self, super().__sklearn_clone__), self)
 
+    def _is_model_open(self) -> bool:
+        return "_state" not in vars(self)
+
     def _data(self) -> LabeledData:
         if "_state" not in vars(self) or not len(self._state.data):
             raise NotFittedError(f"This {type(self).__name__} has been taught nothing yet.")

@@ -90,7 +90,8 @@ def as_strategy(strategy: Any) -> Any:
 def compatible_strategy(strategy: Any, model: Model) -> Any:
     """:func:`as_strategy`, which raises if a parameter is invalid or the model will not do."""
     resolved = as_strategy(strategy)
-    for capability in resolved.requires:
+    requires = resolved.requires
+    for capability in [requires] if isinstance(requires, str) else requires:
         model.require(capability, describe(strategy))
     for part in resolved.sub_strategies(model):
         compatible_strategy(part, model)

@@ -232,26 +232,8 @@ def why_cold(estimator: Any, y: np.ndarray, min_labels: int | None) -> str | Non
             return f"its labels have only one class in column {is_constant.argmax()}"
     if min_labels is not None and len(y) < min_labels:
         return f"it has {len(y)} labels, and min_labels is {min_labels}"
-    reasons = (_why_cannot_resample(sampler, y) for sampler in samplers(estimator))
-    final = split(estimator)[1]
-    return next(filter(None, reasons), None) or fit_policy(final).why_cannot_fit(final, y)
-
-
-def _why_cannot_resample(sampler: Any, y: np.ndarray) -> str | None:
-    """SMOTE and its kin make new rows between a row and its neighbours of the same class."""
-    if y.ndim > 1 or not is_a(
-        sampler, "BaseSMOTE", "ADASYN", "SMOTEENN", "SMOTETomek", package="imblearn"
-    ):
-        return None
-    smote = getattr(sampler, "smote", None) or sampler
-    k = getattr(smote, "k_neighbors", getattr(smote, "n_neighbors", 5))
-    needed = k.n_neighbors if hasattr(k, "n_neighbors") else k + 1
-    classes, counts = np.unique(y, return_counts=True)
-    wanted = smote.sampling_strategy
-    for label, count in zip(classes.tolist(), counts.tolist(), strict=True):
-        if count < min(needed, wanted.get(label, 0) if isinstance(wanted, dict) else counts.max()):
-            return f"{type(sampler).__name__} needs {needed} labels of class {label!r}, not {count}"
-    return None
+    parts = [*samplers(estimator), split(estimator)[1]]
+    return next(filter(None, (fit_policy(part).why_cannot_fit(part, y) for part in parts)), None)
 
 
 def _split_shared(

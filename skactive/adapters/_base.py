@@ -37,7 +37,8 @@ class FitPolicy:
         """What to fit in place of an unfitted clone, which may be changed.
 
         The result must take any labels, and have a `random_state` if it draws random numbers. It
-        may be cloned and wrapped again. `classes` are all that can occur, or None.
+        must keep the estimator's parameter names, and the adapter must handle it too, so a subclass
+        is simplest. It may be cloned and wrapped again. `classes` are all that can occur, or None.
         """
         return estimator
 
@@ -327,6 +328,11 @@ class LeavesMixin(FisherMixin, ABC):
         starts = np.cumsum([0, *self.n_leaves()[:max_trees]])
         leaves = np.asarray(self.leaves(X, len(starts) - 1), dtype=np.intp)
         n, width = leaves.shape
+        if (leaves.max(axis=0, initial=0) >= np.diff(starts)).any() or leaves.min(initial=0) < 0:
+            raise ValueError(
+                f"{type(self).__name__}.leaves gave a number outside 0 to n_leaves - 1. If leaves "
+                "are numbered as nodes, n_leaves must give each tree's count of nodes."
+            )
         values = np.full(leaves.size, width**-0.5)
         index = (leaves + starts[:-1]).ravel(), np.arange(n + 1) * width
         return sparse.csr_array((values, *index), shape=(n, starts[-1]))
@@ -367,6 +373,10 @@ class LayersMixin(ModelAdapter, ABC):
 
     def token_mask(self, X: Rows) -> BoolArray | None:
         """Which tokens are not padding, of shape (n, tokens), or None if rows have no padding."""
+        return None
+
+    def scored_positions(self, X: Rows, y: np.ndarray) -> BoolArray | None:
+        """Which pixels or tokens of y count in a score, or None if it has no such maps."""
         return None
 
     @abstractmethod

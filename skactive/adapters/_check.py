@@ -15,7 +15,7 @@ from skactive._data import as_rows, n_rows, take
 from skactive._numerics.matrices import dense
 from skactive._typing import Rows
 from skactive.adapters._base import ModelAdapter
-from skactive.adapters._fitting import fit_copy
+from skactive.adapters._fitting import fit_copy, fresh_copy
 from skactive.adapters._model import Model
 from skactive.adapters._pipelines import split
 from skactive.adapters._registry import adapter_class, check_adapter_class, registered
@@ -63,7 +63,7 @@ def check_adapter(
     with registered(adapter):
         with must(f"{name}.handles must be true for the estimator, before and after a fit"):
             expect(adapter_class(split(estimator)[1]) is adapter, "it is false before")
-        with must(f"{name}.fit_policy must make the estimator fit these labels"):
+        with must(f"The estimator must fit these rows and labels, under {name}.fit_policy"):
             model, again = (Model(fit_copy(estimator, X, y, {}, seed=0)) for _ in range(2))
         with must(f"{name}.handles must be true for the estimator, before and after a fit"):
             expect(adapter_class(split(model.estimator)[1]) is adapter, "it is false after")
@@ -72,6 +72,11 @@ def check_adapter(
             assert_allclose(again.outputs(X), outputs, rtol=1e-5, atol=1e-7)
         for method in _methods(model):
             _check_method(f"{name}.{method}", method, model, X)
+        if adapter.embed is not ModelAdapter.embed:
+            _check_method(f"{name}.embed", "embed", model, X)
+            cold = Model(fresh_copy(estimator, seed=0), is_fitted=False).with_unsupervised_steps(X)
+            with must(f"{name}.embed must work before a fit, when is_fitted is false"):
+                expect(n_rows(cold.embed(X)) == n_rows(X), "it gave another number of rows")
         _check_meanings(name, model, X, y)
         with must(f"{name} must change neither the model nor the data"):
             expect(joblib.hash(X) == rows, "the rows differ")
@@ -111,10 +116,7 @@ def _methods(model: Model) -> list[str]:
 
 
 def _by_row(method: str, model: Model, X: Rows) -> np.ndarray:
-    result = getattr(model, method)(X)
-    if method == "leaf_features":
-        result.check_format()  # a leaf's number must be within n_leaves
-    values = np.asarray(dense(result), dtype=float)
+    values = np.asarray(dense(getattr(model, method)(X)), dtype=float)
     return values.swapaxes(0, 1) if method == "member_predictions" else values
 
 
@@ -139,9 +141,7 @@ def _check_meanings(name: str, model: Model, X: Rows, y: np.ndarray) -> None:
     if model.supports("confidence") and y.ndim == 1:
         with must(f"{name}.probabilities must be a distribution over the sorted classes"):
             expect(np.array_equal(model.classes, np.unique(y)), f"classes_ is {model.classes}")
-            p = model.probabilities(X)
-            expect(p.shape[1:] == model.classes.shape and p.min() >= 0, f"got {p[0]} for a row")
-            assert_allclose(p.sum(axis=1), 1, rtol=1e-4)
+            _check_distribution(model.probabilities(X), model, X)
     if model.supports("spread"):
         with must(f"{name}.spread must be a standard deviation for each prediction"):
             spread = model.spread(X)
@@ -150,9 +150,19 @@ def _check_meanings(name: str, model: Model, X: Rows, y: np.ndarray) -> None:
         with must(f"{name}.member_predictions must stack two or more members' outputs"):
             found = model.member_predictions(X).shape
             expect(found[0] > 1 and found[1:] == shape, f"got shape {found}, not (m, *{shape})")
+        if model.is_classifier and y.ndim == 1:
+            with must(f"{name}.member_predictions must be distributions over the sorted classes"):
+                _check_distribution(model.member_predictions(X).mean(axis=0), model, X)
     if model.supports("fisher") and y.ndim == 1:
         with must(f"{name} must give Fisher terms and a prior"):
             Z, weights = model.fisher_terms(X)
             expect(Z.ndim == 2, f"the features have shape {Z.shape}")
             expect(weights.shape in (shape[:1], shape) and weights.min() >= 0, "bad Fisher weights")
             expect(model.prior(len(y)).precision >= 0, "the prior's precision is negative")
+
+
+def _check_distribution(p: np.ndarray, model: Model, X: Rows) -> None:
+    expect(p.shape[1:] == model.classes.shape and p.min() >= 0, f"got {p[0]} for a row")
+    assert_allclose(p.sum(axis=1), 1, rtol=1e-4)
+    share = np.mean(model.classes[p.argmax(axis=1)] == np.ravel(model.estimator.predict(X)))
+    expect(share >= 0.5, f"the likeliest class is the predicted one in only {share:.0%} of rows")

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier, is_regressor
 from skactive._checks import check_option
 from skactive._data import loaded, n_rows, take
 from skactive._numerics.matrices import is_finite
-from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
 from skactive.adapters._base import (
     FisherMixin,
     LayersMixin,
@@ -176,6 +176,11 @@ class Model(CarriesAdapter):
         size = max(1, _BLOCK_CELLS // (n_members * self.outputs(take(X, slice(1))).size))
         parts = (take(X, slice(start, start + size)) for start in range(0, n_rows(X), size))
         return np.concatenate([self._pooled_tokens(score(rows), rows) for rows in parts])
+
+    def scored_positions(self, X: Rows, y: np.ndarray) -> BoolArray | None:
+        """If y has a value for each pixel or token: which are neither ignored nor padding."""
+        is_map = y.ndim > 1 and self.supports("layers")
+        return self._adapter.scored_positions(self.inputs(X), y) if is_map else None
 
     def embed(self, X: Rows) -> Rows:
         """A net's last hidden layer; for other models, the input of the last step."""

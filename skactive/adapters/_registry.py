@@ -11,6 +11,7 @@ from skactive.adapters._ensembles import EnsembleAdapter, ForestAdapter, TreesAd
 from skactive.adapters._kernel import GaussianProcessAdapter, KernelAdapter, SupportVectorAdapter
 from skactive.adapters._linear import LinearAdapter, LogisticAdapter, PerceptronAdapter
 from skactive.adapters._pipelines import is_a, split
+from skactive.adapters._samplers import SamplerAdapter
 
 Adapter = TypeVar("Adapter", bound=type[ModelAdapter])
 
@@ -27,6 +28,7 @@ _BUILT_IN: list[type[ModelAdapter]] = [
     PerceptronAdapter,
     ThresholdAdapter,
     PropagationAdapter,
+    SamplerAdapter,
     LinearAdapter,
     ModelAdapter,
 ]
@@ -97,15 +99,20 @@ class CarriesAdapter:
 
     estimator: Any
 
+    def _is_model_open(self) -> bool:
+        """Whether a search may yet put another model in, on a worker. All adapters then go."""
+        return False
+
     def __getstate__(self) -> Any:
         state = dict(super().__getstate__())  # type: ignore[call-overload]
-        final = split(self.estimator)[1] if _REGISTERED else None
-        if final is not None and (adapter := adapter_class(final)) in _REGISTERED.values():
-            state["_registered"] = adapter
-        return state
+        carried = list(_REGISTERED.values())
+        if carried and not self._is_model_open():
+            own = adapter_class(split(self.estimator)[1])
+            carried = [own] if own in carried else []
+        return state | {"_registered": carried} if carried else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        adapter = state.pop("_registered", None)
-        if adapter is not None and (adapter.__module__, adapter.__qualname__) not in _REGISTERED:
-            register_adapter(adapter)
+        for adapter in state.pop("_registered", ()):
+            if adapter not in _REGISTERED.values():  # a worker may hold an earlier definition
+                register_adapter(adapter)
         getattr(super(), "__setstate__", vars(self).update)(state)

@@ -88,7 +88,8 @@ def fit_columns(table: Any) -> Columns:
     """Find the names and the categories of a result of `read_table`."""
     if not isinstance(table, nw.DataFrame):
         return Columns([f"x{j}" for j in range(table.shape[1])], [None] * table.shape[1])
-    return Columns(list(map(str, table.columns)), list(map(_categories, table.iter_columns())))
+    categories = [_categories(table.get_column(name)) for name in table.columns]
+    return Columns(list(map(str, table.columns)), categories)
 
 
 def _categories(series: nw.Series) -> list[str] | None:

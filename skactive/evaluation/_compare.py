@@ -199,6 +199,7 @@ def compare_strategies(
     X : rows
     y : array of shape (n,) or (n, outputs)
         The label of every row. With several, accuracy is the share of rows with all of them right.
+        Pixels and tokens count one by one.
     strategies : list or dict, default=("auto",)
         Names, functions or objects, or a dict that names them. `"random"` is always added.
     budget : int, optional

@@ -10,9 +10,11 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer
 
 from skactive._checks import check_count
+from skactive._data.labels import is_ignored
 from skactive._learner import ActiveLearner
 from skactive._learner.base import Predictions
 from skactive._learner.simulation import replay, round_ends
+from skactive._trainer.data import has_label_maps, ignored_label
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._pipelines import split, transform
 from skactive.evaluation._estimate import get_scoring
@@ -36,8 +38,12 @@ def round_score(learner: ActiveLearner, scorer: Scorer, X: Rows, y: Any) -> floa
     """The learner's score, or during a cold start that of each output's best constant."""
     if learner.cold_start is None:
         return float(scorer(learner, X, y))
-    dummy = DummyClassifier() if is_classifier(learner) else DummyRegressor()
     taught = learner.y_.ravel() if learner.y_.shape[1:] == (1,) else learner.y_
+    has_maps = has_label_maps(learner.estimator, taught)
+    dummy = DummyClassifier() if has_maps or is_classifier(learner) else DummyRegressor()
+    if has_maps or taught.ndim > 2:  # each pixel or token counts as a row
+        ignored = ignored_label(learner.estimator, taught)
+        taught, y = (maps[~is_ignored(maps, ignored)] for maps in (taught, np.asarray(y)))
     dummy.fit(np.zeros((len(taught), 1)), taught)
     return float(scorer(_Constant(dummy, learner.classes, taught), np.zeros((len(y), 1)), y))
 

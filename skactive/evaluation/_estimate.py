@@ -12,16 +12,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skactive._checks import check_count, check_share
-from skactive._data import as_pool, as_rows, check_same_order, n_rows, take
+from skactive._data import CandidateSet, as_pool, as_rows, check_same_order, n_rows, take
 from skactive._data.rejected import naming_rejected_rows
 from skactive._learner import ActiveLearner
 from skactive._stats import Estimate, MeanLoss, check_probabilities, lure_weights
-from skactive._typing import FloatArray, IntArray, Rows, Seed
+from skactive._typing import BoolArray, FloatArray, IntArray, Rows, Seed
 from skactive.adapters._model import Model
 from skactive.evaluation._scoring import (
+    Flattened,
     as_array,
     fitted_model,
     rows_for,
+    scored_positions,
     scorer_for,
     targets_for,
     wrong_rows,
@@ -30,6 +32,7 @@ from skactive.strategies import Stochastic, least_confident, predictive_std
 from skactive.strategies._random import check_draws
 
 _RESAMPLES = 500
+_RESAMPLED_POSITIONS = 50_000  # of the pixels or tokens; fewer only widen the interval
 _RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 #: The power of the residual that each of these scores averages, and the root that it then takes.
 _RESIDUAL_SCORES = {
@@ -65,7 +68,8 @@ def estimate_score(
 
     With several outputs, accuracy is the share of rows in which every label is right, and errors
     are averaged over the outputs, as in scikit-learn. The root mean squared error then gets the
-    bootstrap.
+    bootstrap. With a value for each pixel or token, a named score is over those, and its bootstrap
+    draws whole rows.
 
     Parameters
     ----------
@@ -110,11 +114,13 @@ def estimate_score(
         if isinstance(scoring, str):
             _check_outputs(model, X, y)
         power, root = _RESIDUAL_SCORES.get(name, (0, 0))
-        if name == "accuracy":
+        scored = scored_positions(model, X, y)
+        if name == "accuracy" and scored is None:
             error = MeanLoss.from_draws(wrong_rows(model.predict(X), y).astype(float), q, pool_size)
             least, most = error.share_interval(confidence)
             triple = 1 - error.value, 1 - most, 1 - least
-        elif power and (y.ndim == 1 or root == 1):  # a mean of roots is not a mean over the rows
+        # A mean of roots is not a mean over the rows.
+        elif power and scored is None and (y.ndim == 1 or root == 1):
             residuals = np.reshape(model.predict(X), y.shape).astype(float) - y
             losses = (np.abs(residuals) ** power).reshape(len(y), -1).mean(axis=1)
             error = MeanLoss.from_draws(losses, q, pool_size)
@@ -122,7 +128,7 @@ def estimate_score(
             triple = -(error.value ** (1 / root)), -(most ** (1 / root)), -(least ** (1 / root))
         else:
             weights = None if probabilities is None else lure_weights(q, pool_size or 0)
-            triple = _bootstrap(model, X, y, scoring, weights, confidence)
+            triple = _bootstrap(model, X, y, scored, scoring, weights, confidence)
     return Estimate(*triple, confidence, name)
 
 
@@ -141,14 +147,17 @@ def score_name(scoring: Any) -> str:
 
 def check_audit(X: Rows, y: Any) -> tuple[Rows, np.ndarray]:
     check_same_order(y, "y", X)
-    X, y = as_rows(X), np.asarray(y.toarray() if sparse.issparse(y) else y, dtype=object)
+    y = y.toarray() if sparse.issparse(y) else y
+    X, y = as_rows(X), np.asarray(y, dtype=None if hasattr(y, "ndim") else object)
     y = y.ravel() if y.shape[1:] == (1,) else y
     if y.ndim == 0 or len(y) != n_rows(X) or len(y) < 2:
         raise ValueError(
             "An estimate needs at least two rows, and one label for each, got "
             f"{n_rows(X)} rows and labels of shape {y.shape}."
         )
-    for (position, *_), label in np.ndenumerate(y):
+    if y.dtype.kind in "biuU" or (y.dtype.kind == "f" and not np.isnan(y).any()):
+        return X, y
+    for (position, *_), label in np.ndenumerate(y.astype(object)):
         if isinstance(label, list | tuple | set | np.ndarray):
             raise ValueError(
                 f"The label at position {position} is {label!r}, but y needs a column for each "
@@ -195,9 +204,23 @@ def _draw_probabilities(probabilities: Any, pool_size: Any, n: int) -> FloatArra
 
 
 def _bootstrap(
-    model: Any, X: Rows, y: np.ndarray, scoring: Any, weights: FloatArray | None, confidence: float
+    model: Any,
+    X: Rows,
+    y: np.ndarray,
+    scored: BoolArray | None,
+    scoring: Any,
+    weights: FloatArray | None,
+    confidence: float,
 ) -> tuple[float, float, float]:
-    scorer, recorded = scorer_for(model, scoring), _Recorded(model, X)
+    scorer = scorer_for(model, scoring)
+    resamples = _resamples(y, classify=is_classifier(model) and scored is None)
+    if scored is not None and isinstance(scoring, str):
+        model, y, owners = Flattened(model, scored), y[scored], scored.nonzero()[0]
+        weights = None if weights is None else weights[owners]
+        sample = CandidateSet(len(y)).sample(_RESAMPLED_POSITIONS, seed=0)
+        counts = (np.bincount(rows, minlength=len(scored)) for rows in resamples)
+        resamples = (np.repeat(sample, count[owners[sample]]) for count in counts)
+    recorded = _Recorded(model, X)
 
     def score(rows: IntArray) -> float:
         params = {} if weights is None else {"sample_weight": weights[rows]}
@@ -206,7 +229,7 @@ def _bootstrap(
         return float(scorer(model, take(X, rows), y[rows], **params))
 
     value = score(np.arange(len(y)))
-    scores = [score(rows) for rows in _resamples(y, is_classifier(model))]
+    scores = [score(rows) for rows in resamples]
     if not np.isfinite([value, *scores]).all():
         raise ValueError(
             f"{score_name(scoring)} is not defined on these {len(y)} rows, or on a resample of "

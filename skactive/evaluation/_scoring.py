@@ -1,4 +1,4 @@
-"""scikit-learn's scorers, extended to any classifier that gives several labels for each row."""
+"""scikit-learn's scorers, extended to several labels for each row, and to pixels and tokens."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from sklearn.pipeline import Pipeline
 
 from skactive._data import reordered
 from skactive._learner.base import BaseLearner
-from skactive._trainer.data import takes_label_maps
 from skactive._typing import BoolArray, Rows
 from skactive.adapters._base import aligned
+from skactive.adapters._model import Model
 from skactive.adapters._pipelines import arranged, is_a, last_step
 
 Scorer = Callable[..., float]
@@ -27,8 +27,16 @@ def scorer_for(estimator: Any, scoring: Any) -> Scorer:
     """As `check_scoring`, but for a y of several columns too. A plain function is left as it is."""
     scorer = check_scoring(estimator, scoring)
     if is_classifier(estimator) and is_a(scorer, "_Scorer"):
-        return _ClassifierScorer(scorer, scoring)
-    return scorer
+        scorer = _ClassifierScorer(scorer, scoring)
+    return _MapScorer(scorer) if isinstance(scoring, str) else scorer
+
+
+def scored_positions(estimator: Any, X: Rows, y: Any) -> BoolArray | None:
+    """Which pixels or tokens of y count, or None unless the estimator is a net with such maps."""
+    last = last_step(estimator)[1]
+    if np.ndim(y) < 2 or not hasattr(last, "fit"):
+        return None
+    return Model(fitted_model(estimator)).scored_positions(rows_for(estimator, X), as_array(y))
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -46,14 +54,38 @@ def wrong_rows(predicted: Any, y: np.ndarray) -> BoolArray:
 
 
 @dataclass(frozen=True)
+class _MapScorer:
+    """Scores each pixel or token as a row."""
+
+    scorer: Scorer
+
+    def __call__(self, estimator: Any, X: Rows, y: Any, **params: Any) -> float:
+        if (scored := scored_positions(estimator, X, y)) is None:
+            return self.scorer(estimator, X, y, **params)
+        by_position = {name: np.asarray(v)[scored.nonzero()[0]] for name, v in params.items()}
+        return self.scorer(Flattened(estimator, scored), X, as_array(y)[scored], **by_position)
+
+
+class Flattened:
+    """A net shown with a row of predictions for each of the `scored` pixels or tokens."""
+
+    def __init__(self, estimator: Any, scored: BoolArray) -> None:
+        self._estimator, self._scored = estimator, scored
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self._estimator, name)
+        if name not in ("predict", "predict_proba"):
+            return attribute
+        shape = self._scored.shape + (() if name == "predict" else (-1,))
+        return wraps(attribute)(lambda X: attribute(X).reshape(shape)[self._scored])
+
+
+@dataclass(frozen=True)
 class _ClassifierScorer:
     scorer: Scorer
     scoring: Any
 
     def __call__(self, estimator: Any, X: Rows, y: Any, **params: Any) -> float:
-        is_learner = self.scoring == "accuracy" and isinstance(estimator, BaseLearner)
-        if is_learner and np.ndim(y) > 1 and takes_label_maps(estimator.estimator):
-            return estimator.score(X, y, **params)  # of pixels or tokens, not of whole rows
         if not has_several_outputs(y):
             return self.scorer(estimator, X, y, **params)
         y = as_array(y)

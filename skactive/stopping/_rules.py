@@ -27,6 +27,7 @@ from skactive.evaluation._scoring import (
     has_several_outputs,
     n_labels,
     rows_for,
+    scored_positions,
 )
 from skactive.strategies import least_confident, predictive_std
 
@@ -76,7 +77,8 @@ class StablePredictions(Rule):
     R². A model that predicts a constant is never stable. Use a new rule for each project.
 
     With several labels for each row, each combination of them counts as one class. With several
-    numbers, R² is the mean over the outputs that are not constant.
+    numbers, R² is the mean over the outputs that are not constant. Pixels and tokens count one by
+    one.
 
     Parameters
     ----------
@@ -138,11 +140,18 @@ class StablePredictions(Rule):
             last,
             n_labels,
             sample=lambda size: concat([pool.take(CandidateSet(len(pool)).sample(size, seed=0))]),
-            predict=estimator.predict,
+            predict=partial(_predictions, estimator),
             compare=partial(agreement, classify=is_classifier(estimator)),
         )
         self._rows, self._n_labels, self._before, self.agreements_ = now
         return stable_reason(self, now)
+
+
+def _predictions(estimator: Any, X: Rows) -> np.ndarray:
+    """Those for each row, or for each pixel or token that is not padding."""
+    predicted = as_array(estimator.predict(X))
+    scored = scored_positions(estimator, X, predicted)
+    return predicted if scored is None else predicted[scored]
 
 
 class Round(NamedTuple):
@@ -288,7 +297,7 @@ class LowUncertainty(Rule):
     uncertainty : function (estimator, X) -> scores, optional
         By default one minus the highest of `predict_proba`, or a regressor's standard deviation.
         With several outputs it is the chance that any of a row's labels is wrong, taking them as
-        independent, or the mean of the deviations.
+        independent, or the mean of the deviations. A net's pixels or tokens are averaged.
     min_labels : int, default=50
         Never stop with fewer labels, since uncertainty is unreliable with few.
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sklearn.base import is_regressor
+
 from skactive._numerics.information import entropies
 from skactive._query.strategy import model_function
 from skactive._typing import FloatArray, Rows
@@ -25,7 +27,10 @@ def class_probabilities(estimator: Any, X: Rows) -> FloatArray:
     array([[0.5 , 0.5 ],
            [0.04, 0.96]])
     """
-    return as_model(estimator).probabilities(X)
+    model = as_model(estimator)
+    if is_regressor(model.estimator):
+        model.require("classifier", "class_probabilities")
+    return model.probabilities(X)
 
 
 @model_function("confidence")

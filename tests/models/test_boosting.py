@@ -399,6 +399,18 @@ def test_a_clone_keeps_every_setting(library, settings):
     assert hasattr(learner.estimator_[-1], "feature_names_in_")
 
 
+def test_lightgbm_takes_an_evaluation_frame_by_column_name():
+    X, y = blobs(120)
+    X = pd.DataFrame(X).add_prefix("x")
+    scores = [
+        ActiveLearner(booster("lightgbm"))
+        .fit(X[:60], y[:60], **held_out("lightgbm", rows[60:], y[60:]))
+        .estimator_.evals_result_
+        for rows in (X, X[X.columns[::-1]])
+    ]
+    assert scores[0] == scores[1] != {}
+
+
 def test_a_refit_does_not_inherit_a_callbacks_state():
     X, y = blobs(120)
     stop = pytest.importorskip("xgboost").callback.EarlyStopping(rounds=2)

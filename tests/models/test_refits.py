@@ -1,5 +1,7 @@
 """Every copy of the model is fitted as the model is: samplers, arguments, thresholds and seeds."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -113,6 +115,33 @@ def test_the_learner_explores_until_smote_has_its_neighbours(imblearn):
     assert "SMOTE needs 4 labels of class 1" in learner.cold_start
     assert len(learner.query(rows, 3)) == 3
     assert learner.teach(rows[25:], labels[25:]).cold_start is None
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "ratio"),
+    [
+        ("over_sampling", "SMOTE", 0.5),
+        ("over_sampling", "RandomOverSampler", 0.5),
+        ("over_sampling", "ADASYN", "auto"),
+        ("under_sampling", "RandomUnderSampler", 0.5),
+        ("combine", "SMOTEENN", 0.5),
+    ],
+)
+def test_a_sampler_whose_ratio_is_met_adds_and_drops_no_row_for_it(imblearn, module, name, ratio):
+    sampler = getattr(getattr(imblearn, module), name)(sampling_strategy=ratio, random_state=0)
+    model = imblearn.pipeline.make_pipeline(sampler, GaussianNB())
+    rows, labels = np.random.default_rng(0).normal(size=(41, 2)), np.arange(41) % 2
+    with pytest.raises(ValueError, match="ratio"):
+        clone(model).fit(rows, labels)
+    learner = pickle.loads(pickle.dumps(ActiveLearner(model).fit(rows, labels)))
+    if name == "SMOTEENN":
+        cleaner = imblearn.under_sampling.EditedNearestNeighbours(sampling_strategy="all")
+        labels = cleaner.fit_resample(rows, labels)[1]
+    assert_array_equal(learner.estimator_[-1].class_count_, np.bincount(labels))
+    assert learner.estimator_[0].sampling_strategy == ratio
+    labels = (np.arange(41) < 8).astype(int)
+    expected = clone(model).fit(rows, labels).predict_proba(rows)
+    assert_array_equal(learner.fit(rows, labels).predict_proba(rows), expected)
 
 
 def test_members_of_a_balanced_ensemble_average_to_it(imblearn):

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.dummy import DummyRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.model_selection import FixedThresholdClassifier, cross_validate
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
@@ -109,6 +109,19 @@ def test_workers_use_the_adapter():
     assert_array_equal(here, there)
 
 
+def test_workers_use_the_latest_adapter_of_a_model_that_a_search_puts_in():
+    learner = ActiveLearner(linear_model.BayesianRidge(), "predictive_std", budget=20)
+    grid = {"estimator": [KNeighborsRegressor()], "random_state": [0]}
+    seen = []
+    for column in (0, 1):  # the workers outlive the first definition
+        adapter = adapter_for(KNeighborsRegressor, spread=lambda self, X, j=column: X[:, j] ** 2)
+        register_adapter(adapter)
+        here, there = (GridSearchCV(learner, grid, cv=2, n_jobs=n).fit(X, y) for n in (1, 2))
+        assert here.best_score_ == there.best_score_
+        seen.append(here.best_score_)
+    assert seen[0] != seen[1]
+
+
 class Wrapped(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         self.inner_ = GaussianNB().fit(X, y)
@@ -172,8 +185,10 @@ def scribble(self, X):
                 "n_leaves": lambda self: [2],
                 "leaves": lambda self, X, n: self.estimator.apply(X)[:, None],
             },
-            "leaves must give",
+            "n_leaves must give each tree's count",
         ),
+        ((), {"embed": lambda self, X: X - X.mean(axis=0)}, "embed must give a row the same"),
+        ((), {"embed": lambda self, X: self.estimator.apply(X)[:, None]}, "work before a fit"),
     ],
 )
 def test_check_adapter_names_the_broken_rule(bases, members, message):
@@ -182,6 +197,21 @@ def test_check_adapter_names_the_broken_rule(bases, members, message):
             adapter_for(DecisionTreeRegressor, *bases, **members), DecisionTreeRegressor()
         )
     assert not _registry._REGISTERED
+
+
+@pytest.mark.parametrize("method", ["probabilities", "member_predictions"])
+@pytest.mark.parametrize("spoil", [np.log, np.flip], ids=["logarithms", "reversed columns"])
+def test_check_adapter_holds_a_classifiers_columns_to_its_classes(method, spoil):
+    def probabilities(self, X):
+        p = self.estimator.predict_proba(X)
+        return np.apply_along_axis(spoil, 1, p) if method == "probabilities" else p
+
+    def member_predictions(self, X):
+        return np.stack([np.apply_along_axis(spoil, 1, self.estimator.predict_proba(X))] * 2)
+
+    members = {"probabilities": probabilities, "member_predictions": member_predictions}
+    with pytest.raises(AssertionError, match=f"{method} must be .* over the sorted classes"):
+        check_adapter(adapter_for(GaussianNB, MembersMixin, **members), GaussianNB())
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,18 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import binom
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import cohen_kappa_score, f1_score, log_loss, r2_score
 from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier, NeuralNetRegressor
 from torch import nn
 from torch.utils.data import Subset, TensorDataset
 
 from skactive import ActiveLearner
-from skactive.evaluation import compare_strategies
+from skactive.evaluation import _estimate, compare_strategies, estimate_score
+from skactive.evaluation._scoring import scorer_for
 from skactive.nn import LearningLossClassifier, LearningLossNet
+from skactive.stopping import StablePredictions, TargetScore
 from skactive.strategies import BALD, Committee, get_strategy_names
 from skactive.strategies._committees.members import draw_members
 from tests.nn.nets import Tagger, built, segmenter
@@ -234,6 +238,72 @@ def test_every_strategy_runs_in_a_simulation_or_names_another(name, kind):
 def test_a_comparison_scores_pixels_or_tokens(module, X, y):
     learner = ActiveLearner(net(module), budget=12, batch_size=12, random_state=0)
     assert compare_strategies(learner, X, y, ["random"], cv=1).scores["random"].min() > 0.7
+
+
+def test_a_comparison_scores_the_commonest_class_in_a_cold_start():
+    learner = ActiveLearner(net(Tagger), min_labels=99, budget=12, batch_size=12)
+    split = [(np.arange(12), np.arange(12, 24))]
+    commonest = np.bincount(TAGS[:12][IS_REAL[:12]]).argmax()
+    found = compare_strategies(learner, WORDS, TAGS, ["random"], cv=split).scores["random"]
+    assert_allclose(found, np.mean(TAGS[12:][IS_REAL[12:]] == commonest))
+
+
+@pytest.mark.parametrize("padding", [-100, 0])
+def test_every_score_of_a_tagger_is_over_its_real_tokens(padding):
+    y = np.where(IS_REAL, TAGS, padding)
+    learner = fitted(net(Tagger, max_epochs=1, lr=0.05), WORDS, y)
+    true, predicted = y[IS_REAL], learner.predict(WORDS)[IS_REAL]
+    expected = {
+        "accuracy": np.mean(true == predicted),
+        "f1_macro": f1_score(true, predicted, average="macro"),
+        "neg_log_loss": -log_loss(true, learner.predict_proba(WORDS)[IS_REAL]),
+    }
+    assert 0.2 < learner.score(WORDS, y) == expected["accuracy"] < 0.9
+    for scoring, value in expected.items():
+        estimate = estimate_score(learner, WORDS, y, scoring=scoring)
+        assert estimate.low < estimate.value == pytest.approx(value)
+        assert scorer_for(learner, scoring)(learner, WORDS, y) == pytest.approx(value)
+
+
+def test_an_audit_of_masks_resamples_whole_images(monkeypatch):
+    learner = fitted(net())
+    y = learner.predict(IMAGES)
+    y[:6] = (y[:6] + 1) % 3  # the errors of one image go together, so there are 24 trials
+    found = estimate_score(learner, IMAGES, y)
+    assert found.value == 0.75
+    assert_allclose([found.low, found.high], binom.interval(0.95, 24, 0.75) / np.r_[24], atol=0.05)
+    monkeypatch.setattr(_estimate, "_RESAMPLED_POSITIONS", 200)
+    thinned = estimate_score(learner, IMAGES, y)
+    assert_allclose([thinned.low, thinned.high], [found.low, found.high], atol=0.05)
+    assert TargetScore(0.5, IMAGES, y).should_stop(learner, IMAGES)
+
+
+def test_numbers_for_each_pixel_are_audited_and_compared():
+    y, model = MASKS / 2, net(partial(segmenter, 1), NeuralNetRegressor, nn.MSELoss, lr=0.03)
+    learner = fitted(model, y=y, strategy="random")
+    expected = r2_score(y.ravel(), learner.predict(IMAGES).ravel())
+    assert estimate_score(learner, IMAGES, y).value == pytest.approx(expected)
+    rows = np.arange(24)
+    found = compare_strategies(learner, IMAGES, y, [], batch_size=24, cv=[(rows, rows)])
+    assert_allclose(found.scores["random"], expected, atol=0.3)  # it has another seed
+
+
+def test_stable_predictions_agree_by_token():
+    rule, seen = StablePredictions(step=1), []
+    for n in (4, 24):
+        learner = fitted(net(Tagger, max_epochs=2), WORDS[:n], TAGS[:n])
+        rule.should_stop(learner, WORDS)
+        seen.append(learner.predict(WORDS)[IS_REAL])
+    assert_allclose(rule.agreements_, cohen_kappa_score(*seen))
+
+
+def test_a_logit_for_each_tag_is_scored_as_multi_label():
+    X, y = IMAGES[:, :, 0, 0], (IMAGES[:, :, 0, 0] > 0).astype(int)
+    model = net(partial(nn.Linear, 3, 3), criterion=nn.BCEWithLogitsLoss)
+    predicted = (learner := fitted(model, X, y)).predict(X)
+    assert learner.score(X, y) == np.mean((predicted == y).all(axis=1))
+    found = scorer_for(learner, "f1_macro")(learner, X, y)
+    assert found == f1_score(y, predicted, average="macro")
 
 
 @pytest.mark.parametrize("source", ["dropout", "ensemble", "bootstrap"])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -19,6 +20,7 @@ from skactive.strategies import get_strategy_names
 from tests.problems import blobs, fitted, sentences, text_model
 
 torch = pytest.importorskip("torch")
+from skorch.helper import SliceDataset  # noqa: E402
 from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset  # noqa: E402
 
 from tests.nn.nets import classifier  # noqa: E402
@@ -170,3 +172,11 @@ def test_what_cannot_be_read_as_rows_is_refused():
         learner.query(TensorDataset(inputs, inputs, inputs))
     with pytest.raises(TypeError, match="of a DataLoader pass its dataset"):
         learner.query(DataLoader(TensorDataset(inputs)))
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), classifier()], ids=["linear", "net"])
+def test_a_sliced_dataset_goes_through_cross_validation_as_its_arrays_do(model):
+    rows = SliceDataset(TensorDataset(torch.tensor(X), torch.zeros(len(X))))
+    learner = ActiveLearner(model, "margin", budget=20, random_state=0)
+    found, expected = (cross_val_predict(learner, each, y, cv=2) for each in (rows, X))
+    assert_array_equal(found, expected)

@@ -12,8 +12,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 
 from skactive import ActiveLearner
-from skactive.strategies import CoreSet, DOptimal, Shortlist, Strategy, check_strategy
-from tests.problems import blobs, fitted
+from skactive.strategies import (
+    CoreSet,
+    DOptimal,
+    Shortlist,
+    Strategy,
+    check_strategy,
+    class_probabilities,
+)
+from tests.problems import blobs, fitted, line
 
 X, y = blobs(40)
 
@@ -239,3 +246,17 @@ def test_declared_needs_are_checked_before_any_fit():
         ActiveLearner(Ridge(), Runs()).query(X)
     with pytest.raises(ValueError, match="'d_optimal' needs"):
         ActiveLearner(KNeighborsClassifier(), Runs()).query(X)
+
+
+def test_one_capability_may_be_a_plain_string_and_a_regressor_has_no_classes():
+    class Needy(Strategy):
+        requires = "confidence"
+
+        def prepare(self, context):
+            return class_probabilities
+
+    X, y = line()
+    with pytest.raises(ValueError, match="Needy needs a classifier, but Ridge is a regressor"):
+        ActiveLearner(Ridge(), Needy()).fit(X, y)
+    with pytest.raises(ValueError, match="class_probabilities needs a classifier, but Ridge"):
+        class_probabilities(Ridge().fit(X, y), X)

@@ -15,10 +15,10 @@ from skactive.adapters._boosting.wrapper import (
     Params,
     evaluation_sets,
     is_table,
-    temporarily,
     why_no_mean,
 )
 from skactive.adapters._pipelines import is_a
+from skactive.adapters._subclass import temporarily
 
 
 class HistogramWrapper(BoosterWrapper):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from skactive._data import column_names, reordered
 from skactive._data.rows import as_frame
 from skactive._typing import FloatArray, Rows
 from skactive.adapters._boosting.trees import MAX_TREES, VirtualEnsembleAdapter, no_split
@@ -19,11 +20,11 @@ from skactive.adapters._boosting.wrapper import (
     categories_of,
     evaluation_sets,
     is_table,
-    temporarily,
     why_no_mean,
     with_categories,
 )
 from skactive.adapters._pipelines import is_a
+from skactive.adapters._subclass import temporarily
 
 _BY_EVALUATION_ROW = ("eval_sample_weight", "eval_init_score")
 # Each setting's names, of which LightGBM takes the first that is given.
@@ -65,7 +66,7 @@ class LightGBMWrapper(BoosterWrapper):
             self._prepare_classes(len(classes))
             if isinstance(weights := self.class_weight, dict):
                 changes["class_weight"] = {each: weights.get(each, 1) for each in classes.tolist()}
-        self._prepare_evaluation(params, classes)
+        self._prepare_evaluation(params, classes, column_names(X))
         with temporarily(vars(self), **changes):
             fit(self._inputs(X), y, **params)
 
@@ -80,7 +81,7 @@ class LightGBMWrapper(BoosterWrapper):
         if n_classes == 2 and (is_softmax or (not objective and (has_metric or (given or 0) > 1))):
             self.set_params(**{name: objective or "multiclass", count: 2})
 
-    def _prepare_evaluation(self, params: Params, classes: np.ndarray | None) -> None:
+    def _prepare_evaluation(self, params: Params, classes: np.ndarray | None, names: Any) -> None:
         if is_apart := params.get("eval_X") is not None and params.get("eval_y") is not None:
             X, y = params["eval_X"], params["eval_y"]
             sets = list(zip(X, y, strict=True)) if isinstance(X, tuple) else [(X, y)]
@@ -91,7 +92,9 @@ class LightGBMWrapper(BoosterWrapper):
             sets = evaluation_sets(sets, classes, params, *_BY_EVALUATION_ROW)
             if is_apart:  # LightGBM encodes the labels of eval_set, but not eval_y
                 sets = [(X, np.searchsorted(classes, y)) for X, y in sets]
-        sets = [(self._inputs(X), y) for X, y in sets]
+        sets = [
+            (self._inputs(reordered(X, names)), y) for X, y in sets
+        ]  # LightGBM goes by position
         if is_apart:
             params["eval_X"], params["eval_y"] = zip(*sets, strict=True)
         else:

@@ -1,8 +1,7 @@
 """Making a booster take any labels and any batch of rows, in a subclass of the user's class."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache, wraps
+from collections.abc import Callable, Mapping
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from skactive._data import as_rows, n_rows, take
 from skactive._data.rows import as_frame
 from skactive._typing import Rows
 from skactive.adapters._ensembles import EnsemblePolicy
+from skactive.adapters._subclass import Wrapper, wrapped
 
 #: A fit's keyword arguments.
 Params = dict[str, Any]
@@ -28,13 +28,9 @@ _PREDICTIONS = (
 )
 
 
-class BoosterWrapper:
-    """The hooks that :func:`wrapped` puts around a booster's `fit` and predictions.
+class BoosterWrapper(Wrapper):
+    """The hooks around a booster's `fit` and predictions."""
 
-    It has no `get_params`, as XGBoost and LightGBM take the first base with one for their own.
-    """
-
-    _made_from: tuple[type, type]
     #: Stands in after a fit on rows that the library refuses, such as a bootstrap of equal targets.
     _constant: Any = None
     #: The categories of each such column in training, where the library needs them kept.
@@ -63,9 +59,11 @@ class BoosterWrapper:
         dummy = DummyClassifier() if is_classifier(self) else DummyRegressor()
         self._constant = dummy.fit(np.zeros((n_rows(X), 1)), y, weights)
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[type, ...], Any]:
-        # pickle cannot find the class by its name.
-        return _blank, self._made_from, self.__getstate__()
+    @classmethod
+    def _methods_over(cls, base: type) -> dict[str, Any]:
+        """They keep the library's signatures, which scikit-learn reads to route weights."""
+        methods = {name: _predicting(base, name) for name in _PREDICTIONS if hasattr(base, name)}
+        return methods | {"fit": _fitting(base)}
 
 
 class BoosterPolicy(EnsemblePolicy):
@@ -82,27 +80,6 @@ class BoosterPolicy(EnsemblePolicy):
 
     def why_cannot_fit(self, estimator: Any, y: np.ndarray) -> str | None:
         return wrapped(self.mixin, estimator)._why_cannot_fit(y)
-
-
-def wrapped(mixin: type[BoosterWrapper], estimator: Any) -> Any:
-    """The estimator with `mixin` in front of its class. Both share their settings and trees."""
-    if isinstance(estimator, BoosterWrapper):
-        return estimator
-    view = _blank(mixin, type(estimator))
-    vars(view).update(vars(estimator))
-    return view
-
-
-def _blank(mixin: type, base: type) -> Any:
-    return object.__new__(_subclass(mixin, base))
-
-
-@cache
-def _subclass(mixin: type, base: type) -> type:
-    """Its methods keep the library's signatures, which scikit-learn reads to route weights."""
-    methods = {name: _predicting(base, name) for name in _PREDICTIONS if hasattr(base, name)}
-    own = {"fit": _fitting(base), "_made_from": (mixin, base), "__module__": base.__module__}
-    return type(base.__name__, (mixin, base), methods | own)
 
 
 def _fitting(base: Any) -> Callable[..., Any]:
@@ -130,19 +107,6 @@ def _predicting(base: type, name: str) -> Callable[..., Any]:
         return self._outputs(name, own(self, self._inputs(X), *args, **options), options)
 
     return method
-
-
-@contextmanager
-def temporarily(settings: dict[str, Any], **changes: Any) -> Iterator[None]:
-    """Change settings for one fit. A clone of the fitted model must get the user's own."""
-    before = {name: settings[name] for name in changes if name in settings}
-    settings.update(changes)
-    try:
-        yield
-    finally:
-        for name in changes:
-            settings.pop(name, None)
-        settings.update(before)
 
 
 def why_no_mean(y: np.ndarray, weight_power: float) -> str | None:

@@ -25,10 +25,10 @@ from skactive.adapters._boosting.wrapper import (
     Params,
     categories_of,
     evaluation_sets,
-    temporarily,
     with_categories,
 )
 from skactive.adapters._pipelines import is_a
+from skactive.adapters._subclass import temporarily
 
 _BY_EVALUATION_ROW = ("sample_weight_eval_set", "base_margin_eval_set")
 

@@ -71,7 +71,6 @@ class NetAdapter(LayersMixin):
     fit_policy = NetPolicy()
     _layer: str | None = None
     _last: HookPoint | None = None
-    _has_padding = True  # until a batch shows that nothing marks it
 
     def __init__(self, estimator: Any, *, is_fitted: bool = True) -> None:
         net = self.fit_policy.wrap_fitted(estimator, None) if is_fitted else estimator
@@ -103,13 +102,10 @@ class NetAdapter(LayersMixin):
         return self._by_position(self.estimator.predict_proba(X))
 
     def token_mask(self, X: Rows) -> BoolArray | None:
-        net, masks = self.estimator, []
-        with net.evaluating():
-            for batch in net.input_batches(X) if self._has_padding else ():
-                if (mask := modules.token_mask(net.module_, batch)) is not None:
-                    masks.append(to_numpy(mask).reshape(len(mask), -1))
-        self._has_padding = bool(masks)
-        return np.concatenate(masks) if masks else None
+        return self.estimator.token_mask(X)
+
+    def scored_positions(self, X: Rows, y: np.ndarray) -> BoolArray | None:
+        return self.estimator.scored_positions(X, y)
 
     def embed_at(self, layer: str) -> None:
         self._layer = layer

@@ -52,7 +52,8 @@ def as_batch(X: Rows) -> Any:
     if not isinstance(X, np.ndarray) or X.dtype.kind not in "biufc":
         raise TypeError(
             f"A net needs rows of numbers, all of one shape, but got rows like {X[0]!r:.80}. Put "
-            "an encoder before it in a Pipeline, or give it a dataset or collate_fn for them."
+            "an encoder before it in a Pipeline, or give it a dataset or collate_fn for them. "
+            "For a search on a Dataset, pass skorch.helper.SliceDataset(dataset)."
         )
     return torch.from_numpy(X.copy())
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics import r2_score
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier
@@ -21,7 +21,7 @@ from skactive._checks import check_count
 from skactive._data import align, as_rows, column_names, loaded, n_rows, take
 from skactive._data.labels import as_label_maps, is_ignored, is_label_maps, without_tensors
 from skactive._data.rows import as_frame
-from skactive._typing import FloatArray, IntArray, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 from skactive.adapters._nets import batches, modules, outputs
 from skactive.adapters._nets.outputs import (
     has_criterion,
@@ -127,11 +127,36 @@ class NetMixin(NeuralNet):
         """The net's usual score. For maps, the accuracy or R² over all pixels or tokens."""
         usual = getattr(super(), "score", None)
         if usual is None or usual.__module__ == "sklearn.base":  # not one of the user's own
-            if self.finds_label_maps(X):
-                return map_accuracy(self, X, y, *args, **params)
-            if usual is None or np.ndim(y := without_tensors(y)) > 2:
-                return map_score(r2_score, np.asarray(y), self.predict(X), *args, **params)
+            values = outputs.as_maps(y)
+            if (scored := self.scored_positions(X, values)) is not None or usual is None:
+                metric = accuracy_score if self.has_label_maps_ else r2_score
+                return map_score(metric, values, self.predict(X), scored, *args, **params)
         return usual(X, y, *args, **params)
+
+    def token_mask(self, X: Rows) -> BoolArray | None:
+        """Which tokens are not padding, (n, tokens), or None if nothing marks padding."""
+        masks = []
+        with self.evaluating():
+            if (
+                modules.token_mask(self.module_, next(self.input_batches(_first_rows(X, 1))))
+                is None
+            ):
+                return None
+            for batch in self.input_batches(X):
+                mask = to_numpy(modules.token_mask(self.module_, batch))
+                masks.append(mask.reshape(len(mask), -1))
+        return np.concatenate(masks)
+
+    def scored_positions(self, X: Rows, y: np.ndarray) -> BoolArray | None:
+        """Which pixels or tokens of y count in a score, or None if it has no such maps."""
+        is_map = self.finds_label_maps(X)
+        if y.ndim < 2 or not (is_map or has_criterion(self, outputs.ELEMENTWISE)):
+            return None
+        scored = ~is_ignored(y, ignore_index(self))
+        if (mask := self.token_mask(self._as_rows(X))) is not None and mask.size == y.size:
+            return scored & mask.reshape(y.shape)
+        # Otherwise a vector with no axis of classes or channels is a row's tags, or its outputs.
+        return scored if y.ndim > 2 or self.channel_axis_ is not None else None
 
     def finds_label_maps(self, X: Rows) -> bool:
         """Whether the net classifies pixels or tokens. If it was trained elsewhere, X shows it."""

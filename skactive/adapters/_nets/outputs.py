@@ -11,7 +11,7 @@ from skorch import NeuralNet, NeuralNetClassifier
 from torch import nn
 
 from skactive._data.labels import as_label_maps, is_ignored, stacked, without_tensors
-from skactive._typing import FloatArray, IntArray, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 from skactive.adapters._nets.modules import unwrapped
 
 ELEMENTWISE = (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss, nn.PoissonNLLLoss)
@@ -188,19 +188,23 @@ def takes_label_maps(net: Any) -> bool:
     return isinstance(net, ClassifierMixin) or (has_class_loss and not is_regressor(net))
 
 
-def map_accuracy(net: Any, X: Rows, y: Any, sample_weight: Any = None) -> float:
-    """The share of pixels or tokens that are right, of those that are not ignored."""
-    labels = np.asarray(without_tensors(y) if (maps := as_label_maps(y, len(y))) is None else maps)
-    counted = ~is_ignored(labels, ignore_index(net))
-    return map_score(accuracy_score, labels, net.predict(X), sample_weight, counted)
+def as_maps(y: Any) -> np.ndarray:
+    """Targets as one array, whatever holds each row's."""
+    return np.asarray(without_tensors(y) if (maps := as_label_maps(y, len(y))) is None else maps)
+
+
+def map_accuracy(net: Any, X: Rows, y: Any) -> float:
+    """The share of pixels or tokens that are right, of those on which the net is trained."""
+    labels = as_maps(y)
+    return map_score(accuracy_score, labels, net.predict(X), ~is_ignored(labels, ignore_index(net)))
 
 
 def map_score(
     metric: Callable[..., float],
     y: np.ndarray,
     predicted: np.ndarray,
+    counted: BoolArray | None,
     sample_weight: Any = None,
-    counted: Any = True,
 ) -> float:
     """A metric over the `counted` pixels or tokens. `sample_weight` has a value for each row."""
     if y.squeeze().shape != predicted.squeeze().shape:
@@ -208,7 +212,7 @@ def map_score(
             f"y has shape {y.shape}, but the predictions have shape {predicted.shape}. Pass "
             "targets like those that the net was trained on."
         )
-    weights = np.broadcast_to(counted, y.shape).reshape(len(y), -1)
+    weights = np.broadcast_to(True if counted is None else counted, y.shape).reshape(len(y), -1)
     if sample_weight is not None:
         weights = weights * np.reshape(sample_weight, (-1, 1))
     return metric(y.ravel(), predicted.ravel(), sample_weight=weights.ravel())

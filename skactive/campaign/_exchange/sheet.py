@@ -47,7 +47,7 @@ class Table:
     """A table to write. A format leaves out the optional parts that it has no room for."""
 
     header: Sequence[str]
-    rows: Iterable[Sequence[Any]]
+    rows: Iterable[Sequence[Any]]  # of the user's own values: `_cells.cell_value` makes them plain
     choices: Sequence[Any] = ()  # for a drop-down in the last column
     multi_select: bool = False  # whether a cell may name several of the choices
     stamp: str | None = None  # identifies the campaign, and comes back as `Sheet.stamp`
@@ -120,7 +120,7 @@ class SheetFile:
         return ValueError(
             f"{self.name} has no header with the columns 'id' and 'label' in its first "
             f"{HEADER_ROWS} rows. It begins {first[:80]!r}. Restore the two column names, and "
-            "save it as CSV or xlsx."
+            "save it again."
         )
 
     def too_large_error(self, limit: str) -> ValueError:
