@@ -195,7 +195,7 @@ def test_bad_labels_are_refused_even_in_a_cold_start(labels, message):
         ({"X_pool": X[:, :2]}, r"shape \(2,\), but the labelled rows have shape \(4,\)"),
         ({"X_pool": X[0]}, r"X\[\[i\]\]"),
         ({"X_pool": "one text"}, "Put a single row in a list"),
-        ({"X_pool": iter(X)}, "collect anything lazy"),
+        ({"X_pool": iter(X)}, "collect a generator or a lazy frame"),
         ({"X_pool": np.full((3, 4), np.nan)}, "NaN"),
     ],
 )

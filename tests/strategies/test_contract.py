@@ -19,7 +19,7 @@ from skactive import strategies as s
 from skactive._data import take
 from skactive._query import as_strategy
 from skactive.adapters._nets.adapter import ADAPTERS as NET_ADAPTERS
-from skactive.adapters._pipelines import split
+from skactive.adapters._pipelines import samplers, split
 from skactive.adapters._registry import _BUILT_IN, adapter_class
 from tests.problems import blobs, fitted, sentences, table, table_model, text_model
 from tests.strategies.compatibility import (
@@ -76,7 +76,8 @@ def test_the_table_has_every_strategy_and_is_the_guides():
 
 def test_the_table_has_every_adapter():
     models = (model for family in FAMILIES for model in family.models)
-    assert {adapter_class(split(model)[1]) for model in models} == {*_BUILT_IN, *NET_ADAPTERS}
+    parts = (part for model in models for part in (*samplers(model), split(model)[1]))
+    assert set(map(adapter_class, parts)) == {*_BUILT_IN, *NET_ADAPTERS}
 
 
 @pytest.mark.parametrize(
