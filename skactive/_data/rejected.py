@@ -44,13 +44,28 @@ class RowError(ValueError, TypeError):
         return cls(message, positions, name, reason)
 
 
+class UnreadableRowError(ValueError, TypeError):
+    """A transformer's refusal of a row. In a learner, its position is within a chunk."""
+
+    def __init__(self, position: int, problem: str) -> None:
+        super().__init__(position, problem)
+        self.position, self.problem = position, problem
+
+    def __str__(self) -> str:
+        return f"The row at position {self.position} {self.problem}"
+
+
 def reason_of(error: Exception) -> str:
     """The model's own words, to end a message with."""
+    if isinstance(error, UnreadableRowError):
+        return f"The row {error.problem}"
     return f"It raised {type(error).__name__}: {error}"
 
 
 def may_be_about_rows(error: Exception) -> bool:
     """False for the library's own refusals of settings and arguments, which explain themselves."""
+    if isinstance(error, UnreadableRowError):
+        return True
     *_, (origin, _) = walk_tb(error.__traceback__)
     package, _, module = origin.f_globals.get("__name__", "").partition(".")
     is_own = package == "skactive" and not module.startswith(("adapters", "_data.columns"))
