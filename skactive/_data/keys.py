@@ -87,7 +87,7 @@ def _table(kind: str, names: list[Any], columns: Iterable[Rows]) -> tuple[bytes,
 def _categories(column: Rows) -> Any:
     """A transformer may read a category's code, which depends on the other categories."""
     dtype = getattr(column, "dtype", None)
-    levels = getattr(dtype, "categories", None)
+    levels: Any = getattr(dtype, "categories", None)
     return (list(levels), getattr(dtype, "ordered", True)) if hasattr(levels, "shape") else None
 
 

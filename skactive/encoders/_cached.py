@@ -143,8 +143,8 @@ class CachedEncoder(TransformerMixin, BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A change to the transformer takes effect at once, and undoes `fit`."""
-        if params.keys() - {"path"}:
-            vars(self).pop("transformer_", None)
+        if params.keys() - {"path"} and hasattr(self, "transformer_"):
+            del self.transformer_
         return super().set_params(**params)
 
     @property
@@ -214,8 +214,8 @@ def _unlike_fit(transformer: Any, X: Rows) -> Any:
     names = getattr(transformer, "feature_names_in_", None)
     if names is not None and list(names) != column_names(X):
         return list(names)
-    width, shape = getattr(transformer, "n_features_in_", None), getattr(X, "shape", ())
-    return width if len(shape) == 2 and width != shape[1] else None
+    width = getattr(transformer, "n_features_in_", None)
+    return width if getattr(X, "ndim", None) == 2 and width != X.shape[1] else None
 
 
 def _nested(transformer: Any) -> list[Any]:
@@ -251,7 +251,8 @@ def _encode(
     show = any(
         isinstance(each, PretrainedEncoder) and each.progress for each in _nested(transformer)
     )
-    encode, entries = encoding_by(transformer), {}
+    encode = encoding_by(transformer)
+    entries: dict[bytes, bytes] = {}
     with counting_rows(len(new), show=show) as advance:
         for start in range(0, len(new), _BLOCK_ROWS):
             block = new[start : start + _BLOCK_ROWS]

@@ -22,7 +22,7 @@ class ImageModel:
         import transformers
         from PIL import Image
 
-        where = {"revision": source.revision, "trust_remote_code": False}
+        where: dict[str, Any] = {"revision": source.revision, "trust_remote_code": False}
         self._model, self._device = _trained_model(source.location, where).to(device).eval(), device
         # The other backend needs torchvision, and resizes a little differently.
         self._processor = transformers.AutoImageProcessor.from_pretrained(
@@ -40,7 +40,7 @@ class ImageModel:
         by_shape = defaultdict(list)
         for position, inputs in enumerate(prepared):
             by_shape[inputs["pixel_values"].shape].append(position)
-        vectors = {}
+        vectors: dict[int, np.ndarray] = {}
         for positions in by_shape.values():
             inputs = {
                 name: torch.cat([prepared[i][name] for i in positions]).to(self._device)
@@ -74,9 +74,15 @@ def _trained_model(location: str, where: dict[str, Any]) -> Any:
         config.mask_ratio = 0.0
     saved_as = (config.architectures or [""])[0]
     loader = getattr(transformers, saved_as if saved_as.endswith("WithProjection") else "AutoModel")
-    model, report = loader.from_pretrained(
-        location, config=config, dtype=torch.float32, output_loading_info=True, **where
-    )
+    # Its own report would warn of a classifier's head and a random pooler, which are not used.
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        model, report = loader.from_pretrained(
+            location, config=config, dtype=torch.float32, output_loading_info=True, **where
+        )
+    finally:
+        transformers.logging.set_verbosity(verbosity)
     if model.main_input_name != "pixel_values" and not hasattr(model, "get_image_features"):
         raise ValueError(
             f"{location} is a {type(model).__name__}, which takes no images. Choose a vision "
@@ -165,8 +171,8 @@ class ImageEncoder(PretrainedEncoder):
         return vectors
 
     def _rows(self, X: Rows) -> Any:
-        if len(shape := getattr(X, "shape", ())) == 3 and shape[2] in (3, 4):
+        if getattr(X, "ndim", None) == 3 and X.shape[2] in (3, 4):
             raise ValueError(
-                f"X has shape {tuple(shape)}, which looks like one image. Put it in a list."
+                f"X has shape {tuple(X.shape)}, which looks like one image. Put it in a list."
             )
         return super()._rows(X)

@@ -89,7 +89,8 @@ def _pack_array(array: np.ndarray, **layout: Any) -> tuple[Layout, list[bytes]]:
 
 def _pack_sparse(matrix: Any) -> tuple[Layout, list[bytes]]:
     csr = matrix.tocsr()
-    pairs = np.rec.fromarrays([csr.indices, csr.data], names=["column", "value"]).view(np.ndarray)
+    pairs = np.empty(len(csr.data), [("column", csr.indices.dtype), ("value", csr.dtype)])
+    pairs["column"], pairs["value"] = csr.indices, csr.data
     layout = {
         "container": "sparse",
         "format": matrix.format,
@@ -156,7 +157,7 @@ def _unpack_frame(layout: Layout, array: np.ndarray) -> Rows:
 
 
 def _from_bytes(descr: Any, data: bytearray) -> np.ndarray:
-    fields = descr if isinstance(descr, str) else list(map(tuple, descr))
+    fields: Any = descr if isinstance(descr, str) else list(map(tuple, descr))
     return np.frombuffer(data, descr_to_dtype(fields))
 
 

@@ -17,6 +17,7 @@ from skactive._data.keys import content_key
 from skactive._data.rows import as_frame, as_rows
 from skactive._typing import Rows
 from skactive.encoders._files import file_digest
+from skactive.encoders._progress import DELAY
 
 _CONFIGS = ("config.json", "modules.json")
 _MODEL_SUFFIXES = {".bin", ".codes", ".jinja", ".json", ".model", ".safetensors", ".spm", ".txt"}
@@ -79,8 +80,8 @@ class PretrainedEncoder(TransformerMixin, BaseEstimator, ABC):
                 self._check_one_column(len(frame.columns))
                 frame = frame[:, 0]
             return frame.to_list()
-        if len(shape := getattr(X, "shape", ())) == 2:
-            self._check_one_column(shape[1])
+        if getattr(X, "ndim", None) == 2:
+            self._check_one_column(X.shape[1])
             return X[:, 0]
         if isinstance(X, list | tuple):
             return [row[0] if isinstance(row, list | tuple) and len(row) == 1 else row for row in X]
@@ -137,7 +138,14 @@ class PretrainedEncoder(TransformerMixin, BaseEstimator, ABC):
 
 @lru_cache(maxsize=_MODELS_KEPT)
 def _load_once(load: Callable[[Source, str], Any], source: Source, device: str) -> Any:
-    return load(source, device)
+    from transformers.utils import logging
+
+    # transformers shows a bar even for weights that load in an instant.
+    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **{**kwargs, "delay": DELAY}))
+    try:
+        return load(source, device)
+    finally:
+        logging.set_tqdm_hook(hook)
 
 
 def _best_device() -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_DELAY = 3  # seconds
+DELAY = 3  # seconds
 _HAS_BAR = ContextVar("has_bar", default=False)
 
 
@@ -18,7 +18,7 @@ def counting_rows(total: int, *, show: bool) -> Iterator[Callable[[int], object]
 
     token = _HAS_BAR.set(True)
     try:
-        with tqdm(total=total, desc="Encoding", unit="row", delay=_DELAY, leave=False) as bar:
+        with tqdm(total=total, desc="Encoding", unit="row", delay=DELAY, leave=False) as bar:
             yield bar.update
     finally:
         _HAS_BAR.reset(token)

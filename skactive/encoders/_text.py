@@ -16,7 +16,7 @@ from skactive.encoders._pretrained import PretrainedEncoder, Source
 from skactive.encoders._progress import counting_rows
 
 # A CPU is fastest while a batch's activations fit its cache, and a GPU when it is kept full.
-_CPU_TOKENS, _GPU_TOKENS = 1024, 16384
+_CPU_TOKENS, _GPU_TOKENS = 512, 16384
 _SORTED_AT_ONCE = 8192
 
 
