@@ -19,6 +19,7 @@ _LIBRARY_FOLDERS = (
 )
 _MUTATORS = {"add", "append", "extend", "update"}
 _LOADS = {"LOAD_GLOBAL", "LOAD_DEREF"}
+_STORES = {"STORE_ATTR", "STORE_SUBSCR"}
 
 
 def is_library_file(filename: str) -> bool:
@@ -44,9 +45,13 @@ def variables(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
         *code.co_freevars
     }
     # In the source, `calls["n"]` and `seen.extend` start where the variable's name does.
-    changes = {_start(step) for step in steps if _changes_an_object(step)} - {None}
+    stores = {_start(step) for step in steps if step.opname in _STORES} - {None}
+    calls = {_start(step) for step in steps if _is_mutator(step)} - {None}
     loads = [step for step in steps if step.opname in _LOADS]
-    read = {step.argval for step in loads if _start(step) not in changes} - assigned
+    # A whole line is a change, as in `calls[text] = calls.get(text, 0) + 1`.
+    stored = {(step.argval, _line(step)) for step in loads if _start(step) in stores}
+    others = [step for step in loads if (step.argval, _line(step)) not in stored]
+    read = {step.argval for step in others if _start(step) not in calls} - assigned
     return frozenset(read), frozenset({step.argval for step in loads} - read)
 
 
@@ -72,8 +77,8 @@ def _is_mutator(step: dis.Instruction) -> bool:
     return step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS
 
 
-def _changes_an_object(step: dis.Instruction) -> bool:
-    return step.opname in ("STORE_ATTR", "STORE_SUBSCR") or _is_mutator(step)
+def _line(step: dis.Instruction) -> int | None:
+    return step.positions.lineno if step.positions else None
 
 
 def _start(step: dis.Instruction) -> tuple[int | None, int] | None:

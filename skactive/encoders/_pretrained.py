@@ -3,7 +3,10 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
+from importlib.util import find_spec
+from itertools import filterfalse
 from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar, NamedTuple, Self
@@ -49,6 +52,8 @@ class PretrainedEncoder(TransformerMixin, BaseEstimator, ABC):
     def fit(self, X: Rows, y: Any = None) -> Self:
         """Check the settings. Nothing is learnt, and the model is not loaded yet."""
         self._check_settings()
+        for module in filterfalse(_is_installed, self._libraries):
+            require(module, extra="pretrained", needed_by=type(self).__name__)
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -146,6 +151,13 @@ def _load_once(load: Callable[[Source, str], Any], source: Source, device: str) 
         return load(source, device)
     finally:
         logging.set_tqdm_hook(hook)
+
+
+def _is_installed(module: str) -> bool:
+    """Without importing it, which takes seconds and is not needed when every row is cached."""
+    with suppress(ImportError):
+        return find_spec(module) is not None
+    return False
 
 
 def _best_device() -> str:

@@ -82,6 +82,7 @@ def test_counters_and_logs_are_no_settings():
         N_ROWS += len(X)
         n_rows += len(X)
         tally["rows"] += len(X)
+        tally["calls"] = tally.get("calls", 0) + 1
         calls.append(len(X))
         return X
 

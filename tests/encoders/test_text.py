@@ -86,11 +86,14 @@ assert "torch" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("missing", ["huggingface_hub", "sentence_transformers"])
-def test_use_without_the_extra_names_it(reference, monkeypatch, missing):
+@pytest.mark.parametrize(
+    ("missing", "method"),
+    [("huggingface_hub", "transform"), ("torch", "transform"), ("sentence_transformers", "fit")],
+)
+def test_use_without_the_extra_names_it(reference, monkeypatch, missing, method):
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(ImportError, match="'pretrained' extra"):
-        TextEncoder().fit_transform(["a"])
+        getattr(TextEncoder(), method)(["a"])
 
 
 def test_any_container_of_one_column_will_do(reference):
