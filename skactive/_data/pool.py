@@ -1,7 +1,7 @@
 """A pool: its candidates, and mapping a function over its chunks, here or on workers."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,13 +12,13 @@ from typing import Any, ClassVar
 import numpy as np
 from joblib import cpu_count, effective_n_jobs, wrap_non_picklable_objects
 from joblib.parallel import get_active_backend
-from scipy import sparse
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 from skactive._data.dask import DaskRows
-from skactive._data.lazy import LazyRows, row_size
-from skactive._data.rows import check_row_count, loaded, n_rows, subset, take
+from skactive._data.lazy import LazyRows
+from skactive._data.memo import StepMemo
+from skactive._data.rows import cells_of_a_row, check_row_count, loaded, n_rows, subset, take
 from skactive._numerics.greedy import random_keys, sample
 from skactive._typing import BoolArray, IntArray, Rows
 from skactive._utils import progress
@@ -112,6 +112,8 @@ class Pool:
         As set on :class:`~skactive.ActiveLearner`.
     threads : bool
         Whether the model frees the GIL, so that the workers can be threads.
+    memo : object or None
+        Where the query keeps rows that have been through the model's steps. Workers add to it.
     """
 
     X: Rows
@@ -119,6 +121,7 @@ class Pool:
     n_jobs: int | None = None
     verbose: int = 0
     threads: bool = False
+    memo: StepMemo | None = None
 
     def __len__(self) -> int:
         return n_rows(self.X)
@@ -182,10 +185,13 @@ class Pool:
         self, function: Callable[[Any], Any], tasks: Iterable[Any], n_tasks: int, description: str
     ) -> Iterator[Any]:
         """Yield `function(task)` for each of `n_tasks` tasks, in order, using the workers."""
-        insist = self.chunk_size is not None
+        insist, memo = self.chunk_size is not None, self.memo
+        # The function goes to a worker with the memo that its model holds, in one pickle.
+        function = function if memo is None else partial(memo.recording, function)
         results = run_tasks(
             function, tasks, n_tasks, n_jobs=self.n_jobs, insist=insist, threads=self.threads
         )
+        results = results if memo is None else map(partial(_merged, memo), results)
         show = self.verbose > 0 and n_tasks > 1
         return iter(progress(results, show=show, description=description, total=n_tasks))
 
@@ -200,6 +206,11 @@ class Pool:
         most = _LAZY_CHUNK_ROWS if isinstance(self.X, LazyRows) else most
         size = self.chunk_size or min(most, self.most_rows_in_a_chunk)
         return [slice(start, start + size) for start in range(0, n, size)]
+
+
+def _merged(memo: StepMemo, recorded: tuple[Any, Any]) -> Any:
+    memo.add(recorded[1])
+    return recorded[0]
 
 
 def _one_for_each_row(function: Callable[[Rows], Any], X: Rows) -> np.ndarray:
@@ -253,16 +264,6 @@ def rows_to_fit_steps(X: Rows) -> int:
 def in_chunks(X: Rows) -> Iterator[Rows]:
     """Consecutive chunks of X, each loaded in its turn."""
     return Pool(X, n_jobs=1).map(loaded)
-
-
-def cells_of_a_row(X: Rows) -> int:
-    if isinstance(X, LazyRows):
-        return max(1, row_size(X[0])) if len(X) else 1
-    if isinstance(X, Mapping):
-        return sum(map(cells_of_a_row, X.values()))
-    if sparse.issparse(X):
-        return 1 + X.nnz // max(1, X.shape[0])
-    return max(1, math.prod(getattr(X, "shape", ())[1:]))
 
 
 def run_tasks(

@@ -155,7 +155,9 @@ def naming_rejected_rows(
 
 
 @contextmanager
-def renumbered(within: str, name: str, positions: IntArray | None = None) -> Iterator[None]:
+def renumbered(
+    within: str, name: str, positions: IntArray | None = None, remedy: str = ROW_REMEDY
+) -> Iterator[None]:
     """Around work on the rows at `positions` of the caller's argument `name`, or on all of them.
 
     Rows that were rejected `within` the work's own argument get their place in the caller's.
@@ -166,7 +168,7 @@ def renumbered(within: str, name: str, positions: IntArray | None = None) -> Ite
         if error.name != within:
             raise
         own = error.positions if positions is None else sorted(positions[error.positions].tolist())
-        raise RowError.at(own, name, error.reason, ROW_REMEDY) from error.__cause__
+        raise RowError.at(own, name, error.reason, remedy) from error.__cause__
 
 
 def _rows_or_none(X: Rows) -> Rows:

@@ -1,5 +1,6 @@
 """Counting, taking and joining rows by position, whatever holds them."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skactive._checks import check_memory
-from skactive._data.lazy import LazyRows, is_slice_dataset
+from skactive._data.lazy import LazyRows, is_slice_dataset, row_size
 from skactive._typing import IntArray, Rows
 
 _MOST_INPUTS = 4
@@ -101,6 +102,16 @@ def n_rows(X: Rows) -> int:
     if isinstance(X, Mapping):
         return n_rows(next(iter(X.values())))
     return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def cells_of_a_row(X: Rows) -> int:
+    if isinstance(X, LazyRows):
+        return max(1, row_size(X[0])) if len(X) else 1
+    if isinstance(X, Mapping):
+        return sum(map(cells_of_a_row, X.values()))
+    if sparse.issparse(X):
+        return 1 + X.nnz // max(1, X.shape[0])
+    return max(1, math.prod(getattr(X, "shape", ())[1:]))
 
 
 def take(X: Rows, positions: IntArray | slice) -> Rows:

@@ -25,7 +25,7 @@ from skactive._trainer.data import takes_any_targets, takes_label_maps
 from skactive._trainer.trainer import why_cold
 from skactive._typing import FloatArray, Rows, Seed
 from skactive._utils import locked
-from skactive.adapters._fitting import tolerant_clone, with_lost_settings
+from skactive.adapters._fitting import learns_from_pool, tolerant_clone, with_lost_settings
 from skactive.adapters._pipelines import arranged
 from skactive.adapters._registry import CarriesAdapter
 
@@ -165,8 +165,8 @@ class BaseLearner(CarriesAdapter, Predictions):
     @property
     def cold_start(self) -> str | None:
         """Why there is no model yet, such as "it has no labels", or None once there is one."""
-        y = self._state.data.y if "_state" in vars(self) else np.empty(0)
-        return why_cold(self.estimator, y, self.min_labels)
+        state = vars(self).get("_state") or Trainer()
+        return why_cold(self.estimator, state.data.y, self.min_labels, state.unlabeled is not None)
 
     @property
     def estimator_(self) -> Any:
@@ -208,7 +208,7 @@ class BaseLearner(CarriesAdapter, Predictions):
     def _catch_up(self) -> Trainer:
         before = trainer_of(self)
         after = trained(before)
-        if after is not before and len(after.data):
+        if after is not before and (len(after.data) or after.unlabeled is not None):
             self._state = after
         return after
 
@@ -217,6 +217,8 @@ def trainer_of(learner: BaseLearner) -> Trainer:
     """The learner's labels and model, under its present settings."""
     stored = vars(learner).get("_state")
     keeps_seed = stored is not None and learner.random_state is None
+    if stored and stored.pool_key and not learns_from_pool(learner.estimator):
+        stored = replace(stored, unlabeled=None, pool_key=None)  # the model has been swapped
     return replace(
         stored or Trainer(),
         estimator=learner.estimator,

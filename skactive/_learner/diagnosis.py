@@ -39,7 +39,7 @@ T = TypeVar("T")
 
 _FEW_LABELS = 500
 _MAX_SUBSTITUTES = 1000
-_POOL_REMEDY = ROW_REMEDY.replace("leave it out", "pass it in `exclude`")
+POOL_REMEDY = ROW_REMEDY.replace("leave it out", "pass it in `exclude`")
 _LABELED_REMEDY = (
     "Add a step that takes such values, such as an imputer, with set_params; or correct X_ and y_, "
     "and teach them to a clone of this learner."
@@ -156,7 +156,7 @@ def ask_avoiding_rejected(ask: Callable[[Context], T], context: Context) -> T:
 
 def _raise_for_query(context: Context, error: Exception) -> None:
     trial = _trial(context.model, context.pool.X, error)
-    raise_for_rejected(trial, len(context.pool), "X_pool", _POOL_REMEDY, context.candidates())
+    raise_for_rejected(trial, len(context.pool), "X_pool", POOL_REMEDY, context.candidates())
     if n := len(context.y_labeled):  # a frozen model has not seen them, and nor has a cold start
         raise_for_rejected(
             _trial(context.model, context.X_labeled, error), n, "X_", _LABELED_REMEDY
@@ -200,6 +200,9 @@ def _check_outputs(model: Model, X: Rows) -> None:
 def _trial_fit(trainer: Trainer, X: Rows) -> None:
     """Fit on these rows with labels that take turns, so that only the rows can be at fault."""
     X, data = enough_to_fit(X), trainer.data
+    if not len(data):
+        replace(trainer, unlabeled=X).refit()
+        return
     other = np.argmax([not np.array_equal(label, data.y[0]) for label in data.y])
     y = data.y[np.resize([0, other], n_rows(X))]
     Trainer(trainer.estimator, trainer.seed, data=LabeledData(X, y, data.shared_params)).refit()

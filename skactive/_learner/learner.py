@@ -1,5 +1,6 @@
 """ActiveLearner: an estimator that chooses what to label."""
 
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
@@ -9,9 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter
 
 from skactive._checks import check_count
+from skactive._data import CandidateSet, as_pool, check_positions, n_rows
 from skactive._data.rejected import renumbered
 from skactive._learner.base import BaseLearner, draw_seed, trainer_of, with_trainer
-from skactive._learner.diagnosis import noting_few_labels, numbering_rows_by, trained
+from skactive._learner.diagnosis import POOL_REMEDY, noting_few_labels, numbering_rows_by, trained
 from skactive._learner.settings import ask, check_settings, query_context
 from skactive._learner.simulation import simulate
 from skactive._learner.start import make_start
@@ -19,9 +21,11 @@ from skactive._learner.synthesis import Box, synthesize
 from skactive._query import Context
 from skactive._trainer import Trainer
 from skactive._trainer.data import as_labeled_data
+from skactive._trainer.trainer import POOL_ROWS
 from skactive._typing import FloatArray, Rows, Seed
 from skactive._utils import locked, with_parameters
-from skactive.adapters._pipelines import check_pool
+from skactive.adapters._fitting import learns_from_pool
+from skactive.adapters._pipelines import as_expected_by, check_pool
 from skactive.strategies._random import draw
 
 
@@ -252,6 +256,9 @@ class ActiveLearner(BaseLearner):
     ) -> Any:
         """Choose the rows to label next. The same state and seed give the same picks.
 
+        A model with :doc:`a head start </guide/head_start>` also learns from the pool: from a
+        sample of 5,000 rows, without those in `exclude`, which the learner keeps.
+
         Parameters
         ----------
         X_pool : rows
@@ -292,7 +299,7 @@ class ActiveLearner(BaseLearner):
             return (picks, np.asarray(scores)) if return_scores else picks
 
         ineligible = {"labeled": labeled, "pending": pending, "exclude": exclude}
-        trainer = self._trained_for(X_pool)
+        trainer = self._trained_for(X_pool, exclude)
         return ask(pick, self, trainer, X_pool, **ineligible, costs=costs, max_cost=max_cost)
 
     def score_pool(self, X_pool: Rows) -> FloatArray:
@@ -342,7 +349,8 @@ class ActiveLearner(BaseLearner):
         `labeled` to `max_cost`.
         """
         check_settings(self)
-        return query_context(self, self._trained(), X_pool, **arguments)
+        trainer = self._with_pool(X_pool, arguments.get("exclude"))
+        return query_context(self, trainer, X_pool, **arguments)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Route metadata to the estimator, and ask for a start. `teach` is routed as `fit`."""
@@ -353,9 +361,32 @@ class ActiveLearner(BaseLearner):
             request.fit.add_request(param=name, alias=own.get(name))
         return super().get_metadata_routing().add_self_request(request)
 
-    def _trained_for(self, X_pool: Rows) -> Trainer:
+    def _trained_for(self, X_pool: Rows, exclude: Any = None) -> Trainer:
         check_settings(self)
-        trainer = self._trained()
+        trainer = self._with_pool(X_pool, exclude)
         if isinstance(trainer.data.X, dict | None):  # or their shape tells rows from inputs
             check_pool(self.estimator, X_pool)
         return trainer
+
+    def _with_pool(self, X_pool: Rows, exclude: Any) -> Trainer:
+        """The trainer, up to date. A model that learns from the pool has seen this one."""
+        return (
+            self._hand_over(X_pool, exclude)
+            if learns_from_pool(self.estimator)
+            else self._trained()
+        )
+
+    @locked
+    def _hand_over(self, X_pool: Rows, exclude: Any) -> Trainer:
+        trainer = trainer_of(self)
+        X = as_expected_by(self.estimator, as_pool(X_pool, like=trainer.data.X), "X_pool")
+        usable = CandidateSet(n_rows(X)).without(check_positions(exclude, "exclude", X))
+        positions = usable.sample(POOL_ROWS, seed=0)
+        after = trainer.with_pool(X, positions)
+        with (
+            nullcontext()
+            if after is trainer
+            else renumbered("X_unlabeled", "X_pool", positions, POOL_REMEDY)
+        ):
+            self._state = trained(after)
+        return self._state

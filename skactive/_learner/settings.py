@@ -1,22 +1,31 @@
 """A learner's settings: checking them, and running a query under them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeVar
 
 from sklearn.utils import get_tags
 
 from skactive._checks import check_count, check_option
-from skactive._data import Pool, as_pool
+from skactive._data import DaskRows, Pool, as_pool
 from skactive._data.labels import check_classes
+from skactive._data.memo import StepMemo
 from skactive._learner.diagnosis import ask_avoiding_rejected, noting_few_labels, warn_if_constant
-from skactive._query import Context, compatible_strategy, make_context, with_outputs_counted
+from skactive._query import (
+    Context,
+    as_strategy,
+    compatible_strategy,
+    make_context,
+    with_outputs_counted,
+)
 from skactive._trainer import Trainer
 from skactive._trainer.data import takes_any_targets, takes_label_maps
 from skactive._typing import Rows
 from skactive.adapters._fitting import check_incremental, route_params
 from skactive.adapters._model import POOLINGS, Model
-from skactive.adapters._pipelines import as_expected_by, is_a
+from skactive.adapters._pipelines import as_expected_by, is_a, is_quick
+from skactive.adapters._registry import unfold
 from skactive.strategies._auto import ColdStart
 from skactive.strategies._random import check_draws
 
@@ -43,10 +52,24 @@ def query_context(learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any
 def _bare_context(learner: Any, trainer: Trainer, X_pool: Rows, **arguments: Any) -> Context:
     """A context whose model has not been shown a row."""
     X_pool = as_expected_by(trainer.estimator, as_pool(X_pool, like=trainer.data.X), "X_pool")
+    trainer = replace(trainer, memo=_memo(learner, trainer, X_pool))
     model = trainer.model(embedding_layer=learner.embedding_layer, pooling=learner.pooling)
     warn_if_constant(model)
-    pool = Pool(X_pool, learner.chunk_size, learner.n_jobs, learner.verbose, model.frees_gil)
+    settings = learner.chunk_size, learner.n_jobs, learner.verbose
+    pool = Pool(X_pool, *settings, model.frees_gil, trainer.memo)
     return make_context(trainer, model, pool, ColdStart(), **arguments)
+
+
+def _memo(learner: Any, trainer: Trainer, X_pool: Rows) -> StepMemo | None:
+    """A memo, if the query could otherwise send a row through a costly step twice."""
+    if isinstance(X_pool, DaskRows):  # whose rows stay on the cluster
+        return None
+    is_function = callable(getattr(as_strategy(learner.strategy), "original", None))
+    if is_function and len(trainer.data) and not trainer.cold_start:  # it gets each chunk once
+        return None
+    estimator = trainer.estimator if trainer.cold_start else trainer.fitted
+    steps = unfold(estimator, is_fitted=not trainer.cold_start)[0]
+    return None if all(map(is_quick, steps)) else StepMemo()
 
 
 def check_settings(learner: Any) -> None:

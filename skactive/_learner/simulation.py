@@ -20,7 +20,7 @@ from skactive._query import Context
 from skactive._trainer import LabeledData, Trainer
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive._utils import progress
-from skactive.adapters._fitting import is_semi_supervised
+from skactive.adapters._fitting import is_semi_supervised, learns_from_pool
 from skactive.strategies._random import draw
 
 
@@ -55,6 +55,8 @@ def rounds(blank: Any, rows: LabeledData, start: Start) -> Iterator[Round]:
         trainer = trainer.extended(start.given).extended(rows.take(start.held), start.held)
         trainer = refit(trainer, labeled)
         yield Round(with_trainer(blank, trainer), labeled, 0.0)
+    elif learns_from_pool(trainer.estimator):
+        trainer = refit(trainer, labeled)
     ends = round_ends(min(blank.budget or n_free, n_free), blank.batch_size).tolist()
     spans = list(pairwise([0, *ends]))
     for spent, end in progress(spans, show=blank.verbose > 0, description="rounds"):
@@ -92,7 +94,8 @@ def _refit(
 def replay(learner: Any, n_labels: IntArray) -> Iterator[Any]:
     """Copies of a learner as it was when it had each of `n_labels`."""
     final = trainer_of(learner)
-    trainer = replace(final.restarted(), unlabeled=None)
+    pool = final.unlabeled if learns_from_pool(final.estimator) else None
+    trainer = replace(final.restarted(), unlabeled=pool)
     for n in n_labels:
         if n == final.n_learned:
             trainer = final

@@ -16,7 +16,7 @@ from skactive._data.rejected import naming_rejected_rows
 from skactive._learner.base import BaseLearner, trainer_of, with_trainer
 from skactive._learner.diagnosis import numbering_rows_by, trained
 from skactive._learner.learner import ActiveLearner
-from skactive._learner.settings import check_settings
+from skactive._learner.settings import check_settings, query_context
 from skactive._trainer import Trainer
 from skactive._typing import BoolArray, FloatArray, Rows, Seed
 from skactive._utils import locked, with_parameters
@@ -117,7 +117,8 @@ class StreamLearner(BaseLearner):
         probabilities : float array of shape (len(X),)
             The chance that each row had, if `return_probabilities` is true.
         """
-        context = self._as_pool_learner().make_context(X)
+        check_settings(learner := self._as_pool_learner())
+        context = query_context(learner, trainer := learner._trained(), X)
         allowance = deepcopy(vars(self).get("_allowance")) or LabelBudget(context.seed)
         # Each arrival gets its own ties and samples, though the labels have not changed.
         context = replace(context, seed=context.seed + allowance.n_seen)
@@ -130,7 +131,7 @@ class StreamLearner(BaseLearner):
         ask, chances = allowance.decide(scores, self.rate, self.exploration, by_importance)
         if by_importance:
             self._await(_row_keys(context.pool.take(np.flatnonzero(ask))), self.rate / chances[ask])
-        self._allowance, self._state = allowance, context.trainer
+        self._allowance, self._state = allowance, trainer
         return (ask, chances) if return_probabilities else ask
 
     @locked

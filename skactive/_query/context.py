@@ -26,7 +26,14 @@ from skactive._query.scores import (
     highest,
     highest_screened,
 )
-from skactive._query.strategy import Picks, as_strategy, compatible_strategy, describe, screen_of
+from skactive._query.strategy import (
+    Picks,
+    as_strategy,
+    compatible_strategy,
+    describe,
+    reads_labels,
+    screen_of,
+)
 from skactive._trainer import Trainer
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
 from skactive._utils import progress
@@ -223,8 +230,11 @@ class Context:
         return scores
 
     def must_wait(self, strategy: Any) -> bool:
-        """Whether the strategy needs a model, and there is none yet, or only a constant one."""
-        return not self.model.is_informative and as_strategy(strategy).needs_fit(self.model)
+        """Whether the strategy needs a model that is not constant, or labels, and must wait."""
+        model = self.model
+        awaits_labels = not len(self.y_labeled) and model.supports("refit")
+        is_early = not model.is_informative or (awaits_labels and reads_labels(strategy, model))
+        return is_early and as_strategy(strategy).needs_fit(model)
 
     def top(
         self, scores: FloatArray, positions: IntArray, n: int, *, by_cost: bool = True

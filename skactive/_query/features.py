@@ -8,7 +8,7 @@ import numpy as np
 from skactive._checks import check_memory
 from skactive._data import CandidateSet, Pool, subset, take
 from skactive._data.columns import FeatureMap
-from skactive._data.pool import cells_of_a_row
+from skactive._data.rows import cells_of_a_row
 from skactive._numerics.matrices import row_cells, stack
 from skactive._typing import IntArray, Matrix, Rows
 from skactive.adapters._model import Model

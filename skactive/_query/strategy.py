@@ -38,10 +38,14 @@ class Strategy(BaseEstimator):
         The :ref:`capabilities <capabilities>` that the model must have. Others are refused.
     needs_model : bool
         Set it to False if the strategy works before there is a fitted model.
+    needs_labels : bool
+        Set it to True if the strategy refits the model or reads its labelled rows. It then waits
+        for the first labels even if the model has :doc:`a head start </guide/head_start>`.
     """
 
     requires: tuple[str, ...] = ()
     needs_model: bool = True
+    needs_labels: bool = False
 
     def check(self, model: Model) -> None:
         """Raise if a parameter is invalid, or if `model` will not do. It may be unfitted."""
@@ -98,6 +102,13 @@ def compatible_strategy(strategy: Any, model: Model) -> Any:
         compatible_strategy(part, model)
     resolved.check(model)
     return resolved
+
+
+def reads_labels(strategy: Any, model: Model) -> bool:
+    """Whether the strategy, or any that it runs, has `needs_labels`."""
+    resolved = as_strategy(strategy)
+    parts = resolved.sub_strategies(model)
+    return resolved.needs_labels or any(reads_labels(part, model) for part in parts)
 
 
 def describe(strategy: Any) -> str:

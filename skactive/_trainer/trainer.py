@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from skactive._data import align, as_rows, concat, loaded, n_rows
+from skactive._data import align, as_rows, concat, loaded, n_rows, take
+from skactive._data.fingerprints import fingerprints
 from skactive._data.labels import check_known, check_labels, check_same_outputs
+from skactive._data.memo import StepMemo
 from skactive._trainer.data import (
     LabeledData,
     classes_in,
@@ -27,6 +30,7 @@ from skactive.adapters import _fitting
 from skactive.adapters._base import fits_each_apart
 from skactive.adapters._model import Model
 from skactive.adapters._pipelines import (
+    has_learned,
     in_fitted_order,
     is_a,
     is_frozen,
@@ -37,7 +41,11 @@ from skactive.adapters._pipelines import (
     transform,
     with_last_step,
 )
-from skactive.adapters._registry import CarriesAdapter, fit_policy
+from skactive.adapters._registry import CarriesAdapter, adapter_class, fit_policy, unfold
+
+#: The size of the sample of a pool that a semi-supervised model gets.
+POOL_ROWS = 5_000
+_COMPARED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ class Trainer(CarriesAdapter):
 
     data: LabeledData = field(default_factory=LabeledData)
     unlabeled: Rows = None  # for a semi-supervised estimator
+    pool_key: bytes | None = None  # if those are a sample of a query's pool: what tells it again
+    memo: StepMemo | None = None  # during a query
 
     fitted: Any = None
     n_learned: int = 0  # the rows that `fitted` has seen
@@ -69,7 +79,7 @@ class Trainer(CarriesAdapter):
     @property
     def cold_start(self) -> str | None:
         """Why the estimator cannot be fitted yet, or None if it can."""
-        return why_cold(self.estimator, self.data.y, self.min_labels)
+        return why_cold(self.estimator, self.data.y, self.min_labels, self.unlabeled is not None)
 
     @property
     def is_stale(self) -> bool:
@@ -105,7 +115,25 @@ class Trainer(CarriesAdapter):
         _fitting.check_takes_unlabeled(self.estimator)
         rows = loaded(as_rows(X, "X_unlabeled"))
         rows = align(rows, self.data.X, "X_unlabeled") if len(self.data) else rows
-        return replace(self, unlabeled=concat([rows]) if n_rows(rows) else None, fitted=None)
+        rows = concat([rows]) if n_rows(rows) else None
+        return replace(self, unlabeled=rows, pool_key=None, fitted=None)
+
+    def with_pool(self, X: Rows, positions: IntArray) -> "Trainer":
+        """With these rows of a pool as the unlabelled ones, unless it has those or better ones.
+
+        Rows that the user gave stay. So does a sample of twice the size, or a query on a few rows
+        would cost the model what it had learned.
+        """
+        is_held = self.unlabeled is not None
+        if is_held and (self.pool_key is None or 2 * len(positions) < n_rows(self.unlabeled)):
+            return self
+        if not len(positions):
+            return self
+        some = take(X, positions[:: 1 + len(positions) // _COMPARED_ROWS])
+        key = blake2b(b"".join([positions.tobytes(), *fingerprints(some)])).digest()
+        if is_held and key == self.pool_key:
+            return self
+        return replace(self.with_unlabeled(take(X, positions)), pool_key=key)
 
     def trained(self) -> "Trainer":
         """With a model that has seen every label, unless it is still a cold start."""
@@ -124,6 +152,7 @@ class Trainer(CarriesAdapter):
     def model(self, **options: Any) -> Model:
         """The model as strategies see it. In a cold start it is an unfitted, seeded copy."""
         classes = None if self.classes is None else self.classes.tolist()
+        options["memo"] = self.memo
         if self.cold_start:
             fresh = _fitting.fresh_copy(self.estimator, self.seed)
             return Model(fresh, is_fitted=False, all_classes=classes, **options)
@@ -169,10 +198,20 @@ class Trainer(CarriesAdapter):
         if rest is not self.fitted and get_config()["enable_metadata_routing"]:
             wanted = get_routing_for_object(rest).consumes("fit", params)
             params = {name: value for name, value in params.items() if name in wanted}
-        shared = partial(_through_steps, self.fitted, steps)
+        shared = partial(_through_steps, self.fitted, steps, self.memo)
         X, unlabeled = (None if X is None else as_rows(shared(X)) for X in (data.X, self.unlabeled))
         data = replace(data, X=X, params=params)
         return shared, replace(self, estimator=rest, fitted=rest, data=data, unlabeled=unlabeled)
+
+    def after_fixed_steps(self) -> tuple[Callable[[Rows], Rows], "Trainer"]:
+        """:meth:`after_shared_steps` if those learn nothing, so that a refit is the whole model's.
+
+        Otherwise the function leaves rows as they are, and the trainer is this one.
+        """
+        steps = _split_shared(self.fitted, {}, "")[0]
+        if steps and not any(map(has_learned, steps)):
+            return self.after_shared_steps()
+        return partial(transform, []), self
 
     def with_estimator(self, other: Any, seed: int) -> "Trainer":
         """A trainer for another model on the same data. Unless a pipeline, it is the last step.
@@ -216,10 +255,18 @@ class Trainer(CarriesAdapter):
         return not steps_learn or len(self.data) < 2 * self.n_at_full_fit
 
 
-def why_cold(estimator: Any, y: np.ndarray, min_labels: int | None) -> str | None:
+def why_cold(estimator: Any, y: np.ndarray, min_labels: int | None, has_pool: bool) -> str | None:
     """Why `estimator` cannot be fitted on the labels `y` yet, or None if it can."""
     if is_frozen(estimator):
         return None
+    if not _fitting.starts_without_labels(estimator) or len(y) < (min_labels or 0):
+        return why_too_few(estimator, y, min_labels)
+    has_rows = len(y) or has_pool or not is_pipeline(estimator)
+    return None if has_rows else "its steps have seen no rows"
+
+
+def why_too_few(estimator: Any, y: np.ndarray, min_labels: int | None) -> str | None:
+    """Why the labels `y` alone are not enough for a fit, or None."""
     if not len(y):
         return "it has no labels"
     if has_label_maps(estimator, y):
@@ -232,8 +279,7 @@ def why_cold(estimator: Any, y: np.ndarray, min_labels: int | None) -> str | Non
             return f"its labels have only one class in column {is_constant.argmax()}"
     if min_labels is not None and len(y) < min_labels:
         return f"it has {len(y)} labels, and min_labels is {min_labels}"
-    parts = [*samplers(estimator), split(estimator)[1]]
-    return next(filter(None, (fit_policy(part).why_cannot_fit(part, y) for part in parts)), None)
+    return _fitting.why_cannot_fit(estimator, y)
 
 
 def _split_shared(
@@ -241,12 +287,14 @@ def _split_shared(
 ) -> tuple[list[Any], Any, Mapping[str, Any]]:
     """The steps that copies can share, the estimator without them, and its fit arguments."""
     if is_frozen(fitted):
-        return *split(fitted), params
+        return *unfold(fitted), params
     if is_a(fitted, "BaseSearchCV") and hasattr(fitted, "best_estimator_"):
         if not get_config()["enable_metadata_routing"]:  # the search's splitter alone takes them
             params = {name: value for name, value in params.items() if name != f"{prefix}groups"}
         return _split_shared(fitted.best_estimator_, params, prefix)
-    if not isinstance(fitted, Pipeline) or getattr(fitted, "transform_input", None):
+    if not isinstance(fitted, Pipeline):
+        return *adapter_class(fitted).unfold(fitted, True), params
+    if getattr(fitted, "transform_input", None):
         return [], fitted, params
     shared, steps = [], list(fitted.steps)
     for index, (name, step) in enumerate(steps[:-1]):
@@ -266,8 +314,8 @@ def _is_cross_fitted(step: Any) -> bool:
     return not is_frozen(step) and any(is_a(part, "TargetEncoder") for part in (step, *parts))
 
 
-def _through_steps(fitted: Any, steps: list[Any], X: Rows) -> Rows:
-    return transform(steps, in_fitted_order(fitted, X))
+def _through_steps(fitted: Any, steps: list[Any], memo: StepMemo | None, X: Rows) -> Rows:
+    return transform(steps, in_fitted_order(fitted, X), memo)
 
 
 def _has_new_class(fitted: Any, y: np.ndarray, n_learned: int) -> bool:

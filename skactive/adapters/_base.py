@@ -27,11 +27,22 @@ class FitPolicy:
         Whether `partial_fit` must see all the labelled rows again, and not the new ones alone.
     reads_rows_lazily : bool
         Whether the model reads `X[i]` a batch at a time, so that a Dataset need not be loaded.
+    learns_from_pool : bool
+        Whether a learner hands the model a sample of each query's pool, marked -1.
     """
 
     warm_start_learns = True
     partial_fit_on_all_rows = False
     reads_rows_lazily = False
+    learns_from_pool = False
+
+    def needs_labels(self, estimator: Any) -> bool:
+        """False for a model that learns from the pool, and can be fitted before the first label."""
+        return True
+
+    def known_classes(self, estimator: Any) -> list[Any]:
+        """The classes that the model's settings name, which a campaign offers to labellers."""
+        return []
 
     def wrap(self, estimator: Any, classes: Any) -> Any:
         """What to fit in place of an unfitted clone, which may be changed.
@@ -106,6 +117,15 @@ class ModelAdapter:
     def handles(cls, estimator: Any) -> bool:
         """Whether this is the adapter for `estimator`, fitted or not."""
         return True
+
+    @classmethod
+    def unfold(cls, estimator: Any, is_fitted: bool) -> tuple[list[Any], Any]:
+        """The transformers that the model holds within itself, and a model of their output.
+
+        They then count as a pipeline's steps: a query runs them once, and committees share them.
+        The adapter must handle that model too.
+        """
+        return [], estimator
 
     @property
     def has_probabilities(self) -> bool:

@@ -225,8 +225,30 @@ def outline(estimator: Any) -> list[Any]:
 def is_semi_supervised(estimator: Any) -> bool:
     """Whether the model is known to learn from rows marked -1."""
     final = split(estimator)[1]
+    if fit_policy(final).learns_from_pool:
+        return learns_from_pool(estimator)
     is_ours = getattr(final, "_takes_unlabeled", False)
     return is_ours or is_a(final, "SelfTrainingClassifier", "BaseLabelPropagation")
+
+
+def learns_from_pool(estimator: Any) -> bool:
+    """Whether the model wants the pool, and nothing around it would take -1 for a class."""
+    if not fit_policy(estimator).learns_from_pool or is_frozen(estimator) or samplers(estimator):
+        return False
+    is_searched = is_a(last_step(estimator)[1], "BaseSearchCV")
+    return not (is_searched or any(map(is_supervised, split(estimator)[0])))
+
+
+def starts_without_labels(estimator: Any) -> bool:
+    """Whether the model can be fitted before the first label."""
+    final = split(estimator)[1]
+    return learns_from_pool(estimator) and not fit_policy(final).needs_labels(final)
+
+
+def why_cannot_fit(estimator: Any, y: np.ndarray) -> str | None:
+    """Why these labels are too few for the model or for one of its samplers, or None."""
+    parts = [*samplers(estimator), split(estimator)[1]]
+    return next(filter(None, (fit_policy(part).why_cannot_fit(part, y) for part in parts)), None)
 
 
 def check_takes_unlabeled(estimator: Any) -> None:
@@ -257,7 +279,8 @@ def _fit_with_unlabeled(
     final, n_extra = split(fresh)[1], 0 if X_unlabeled is None else n_rows(X_unlabeled)
     if n_extra:
         check_takes_unlabeled(fresh)
-        X = concat([X, X_unlabeled])
+        X = concat([X, X_unlabeled]) if len(y) else X_unlabeled
+    X = [] if X is None else X
     params = {
         name: np.append(value, np.ones(n_extra)) if name.endswith("sample_weight") else value
         for name, value in params.items()

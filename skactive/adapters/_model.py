@@ -10,6 +10,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from skactive._checks import check_option
 from skactive._data import loaded, n_rows, take
+from skactive._data.memo import StepMemo
 from skactive._numerics.matrices import is_finite
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
 from skactive.adapters._base import (
@@ -28,10 +29,11 @@ from skactive.adapters._pipelines import (
     in_fitted_order,
     is_frozen,
     is_supervised,
+    memo_of,
     split,
     transform,
 )
-from skactive.adapters._registry import CarriesAdapter, adapter_class
+from skactive.adapters._registry import CarriesAdapter, adapter_class, unfold
 
 POOLINGS: dict[str, Callable[..., FloatArray]] = {"mean": np.mean, "max": np.max, "sum": np.sum}
 _BLOCK_CELLS = 2**22
@@ -65,10 +67,12 @@ class Model(CarriesAdapter):
         embedding_layer: str | None = None,
         all_classes: list[Any] | None = None,
         pooling: Any = "mean",
+        memo: StepMemo | None = None,
     ) -> None:
         self.estimator, self.is_fitted = estimator, is_fitted
         self.is_multi_output, self.all_classes = is_multi_output, all_classes
-        self.steps, final = split(estimator)
+        self.steps, final = unfold(estimator, is_fitted)
+        self._memo = memo_of(self.steps, memo) if is_fitted and memo is not None else memo
         # Any of its capabilities may be there, and `supports` says which.
         self._adapter = cast(Any, adapter_class(final)(final, is_fitted=is_fitted))
         self._pooling = pooling
@@ -84,7 +88,7 @@ class Model(CarriesAdapter):
     @property
     def name(self) -> str:
         """The class name of the last step, for messages."""
-        return type(self._adapter.estimator).__name__
+        return type(split(self.estimator)[1]).__name__
 
     @property
     def is_classifier(self) -> bool:
@@ -129,13 +133,21 @@ class Model(CarriesAdapter):
 
     def inputs(self, X: Rows) -> Rows:
         """The rows as the last step of a pipeline sees them."""
-        return transform(self.steps, self._ordered(X))
+        return transform(self.steps, self._ordered(X), self._memo)
+
+    def predictions(self, X: Rows) -> np.ndarray:
+        """What the estimator's `predict` gives."""
+        return self._call("predict", X)
+
+    def own_probabilities(self, X: Rows) -> FloatArray:
+        """What the estimator's `predict_proba` gives, with no correction for a threshold."""
+        return self._call("predict_proba", X)
 
     def outputs(self, X: Rows) -> FloatArray:
         """A classifier's probabilities, or a regressor's predicted means."""
         if self.is_classifier:
             return self.probabilities(X)
-        values = np.asarray(self.estimator.predict(self._ordered(X)), dtype=float)
+        values = np.asarray(self.predictions(X), dtype=float)
         return np.exp(values) if getattr(self._adapter, "predicts_log", False) else values
 
     def probabilities(self, X: Rows) -> FloatArray:
@@ -287,10 +299,17 @@ class Model(CarriesAdapter):
     def with_unsupervised_steps(self, X: Rows) -> "Model":
         """For a cold start: a copy that keeps the leading unsupervised steps, fitted on X."""
         model = copy(self)
-        model.steps = fit_unsupervised(self.steps, X)
+        model.steps = fit_unsupervised(self.steps, X, self._memo)[0]
         if len(model.steps) < len(self.steps):  # no layer of a net could read what they give
             model._adapter = type(self._adapter)(self._adapter.estimator, is_fitted=False)
         return model
+
+    def _call(self, method: str, X: Rows) -> Any:
+        # A user's own kind of pipeline may do more than run its steps.
+        package = type(self.estimator).__module__.partition(".")[0]
+        if self._memo is not None and package in ("sklearn", "imblearn", "skactive"):
+            return getattr(self._adapter.estimator, method)(self.inputs(X))
+        return getattr(self.estimator, method)(self._ordered(X))
 
     def _pooled_tokens(self, scores: FloatArray, X: Rows) -> FloatArray:
         mask = self._adapter.token_mask(self.inputs(X))

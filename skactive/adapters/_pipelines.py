@@ -1,9 +1,10 @@
 """Taking a pipeline apart into its steps and its final model, and passing rows to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from inspect import Parameter, signature
+from itertools import filterfalse, takewhile
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.utils import get_tags
 
 from skactive._data import as_rows, column_names, concat, n_rows, reordered, take
 from skactive._data.dask import mapped
+from skactive._data.memo import StepMemo
 from skactive._data.rejected import trial_of
 from skactive._data.rows import (
     check_row_count,
@@ -22,6 +24,15 @@ from skactive._data.rows import (
     several_inputs_error,
 )
 from skactive._typing import Rows
+
+_QUICK_MODULES = (
+    "sklearn.preprocessing.",
+    "sklearn.impute._base",
+    "sklearn.feature_selection.",
+    "sklearn.decomposition._pca",
+    "sklearn.decomposition._truncated_svd",
+)
+_MARKS_OF_A_FIT = ("n_features_in_", "feature_names_in_", "_sklearn_output_config")
 
 
 def is_a(estimator: Any, *names: str, package: str = "sklearn") -> bool:
@@ -86,12 +97,55 @@ def with_last_step(estimator: Any, new: Any) -> Any:
     )
 
 
-def transform(steps: Sequence[Any], X: Rows) -> Rows:
-    n = n_rows(X) if steps else 0
+def transform(steps: Sequence[Any], X: Rows, memo: StepMemo | None = None) -> Rows:
+    """X after the steps. Those that `memo` watches get only the rows that are new to them."""
     for step in steps:
-        X = step.transform(safe_for(step, X))
-        check_row_count(X, n, f"The step {type(step).__name__}")
+        apply = partial(_checked, step.transform, step)
+        X = apply(X) if memo is None else memo.through(unfrozen(step), apply, X)
     return X
+
+
+def _checked(method: Callable[[Rows], Rows], step: Any, X: Rows) -> Rows:
+    output = method(safe_for(step, X))
+    check_row_count(output, n_rows(X), f"The step {type(step).__name__}")
+    return output
+
+
+def unfrozen(step: Any) -> Any:
+    return unfrozen(step.estimator) if isinstance(step, FrozenEstimator) else step
+
+
+def inner_steps(step: Any) -> list[Any] | None:
+    """The transformers that a composite step runs, or None if it is not one."""
+    if hasattr(step, "_inner_steps"):
+        return step._inner_steps()
+    if not is_a(step, "Pipeline", "FeatureUnion", "ColumnTransformer"):
+        return None
+    lists = ("steps", "transformer_list", "transformers_", "transformers")
+    named = next(getattr(step, name) for name in lists if hasattr(step, name))
+    parts = [each[1] for each in named]
+    parts += [] if hasattr(step, "transformers_") else [getattr(step, "remainder", None)]
+    return [part for part in parts if hasattr(part, "transform")]
+
+
+def is_quick(step: Any) -> bool:
+    """Whether the step takes less time to transform a row than a memo takes to know it again."""
+    if (parts := inner_steps(step := unfrozen(step))) is not None:
+        return all(map(is_quick, parts))
+    return type(step).__module__.startswith(_QUICK_MODULES) and getattr(step, "func", None) is None
+
+
+def has_learned(step: Any) -> bool:
+    """Whether the fit of a step may have left on it anything that other rows would change."""
+    if isinstance(step, FrozenEstimator):
+        return False
+    if (parts := inner_steps(step)) is not None:
+        return any(map(has_learned, parts))
+    if is_a(step, "CachedEncoder", package="skactive") or is_a(step, "FunctionTransformer"):
+        return False
+    own = step.get_params(deep=False) if hasattr(step, "get_params") else {}
+    left = (value for name, value in vars(step).items() if name not in (*own, *_MARKS_OF_A_FIT))
+    return not all(isinstance(value, bool | None) for value in left)
 
 
 def safe_for(step: Any, X: Rows) -> Rows:
@@ -124,15 +178,40 @@ def is_supervised(step: Any) -> bool:
     return any(is_supervised(part) for part in parts if hasattr(part, "fit"))
 
 
-def fit_unsupervised(steps: Sequence[Any], X: Rows) -> list[Any]:
-    """Clones of the steps before the first supervised one, fitted on X."""
+def fit_unsupervised(
+    steps: Sequence[Any], X: Rows, memo: StepMemo | None = None
+) -> tuple[list[Any], Rows]:
+    """Clones of the steps before the first supervised one, fitted on X, and X after them."""
     fitted = []
-    for step in steps:
-        if is_supervised(step):
+    for step in takewhile(lambda step: not is_supervised(step), steps):
+        fitted.append(step := clone(step))
+        if is_quick(step) or inner_steps(step) is None:
+            apply = step.fit(safe_for(step, X), None).transform
+        else:  # its `fit` would run the steps within it, too
+            apply = step.fit_transform
+        apply = partial(_checked, apply, step)
+        X = apply(X) if memo is None else memo_of([step], memo).through(unfrozen(step), apply, X)
+    return fitted, X
+
+
+def memo_of(steps: Sequence[Any], memo: StepMemo) -> StepMemo:
+    """`memo`, which now watches those of the fitted steps that are worth it."""
+    for step in filterfalse(is_quick, steps):
+        memo.watch(unfrozen(step))
+    return memo
+
+
+def split_unsupervised(estimator: Any) -> tuple[list[Any], Any]:
+    """A Pipeline's leading transformers that need no labels, and the estimator without them."""
+    if not isinstance(estimator, Pipeline):
+        return [], estimator
+    leading, steps = [], list(estimator.steps)
+    for index, (name, step) in enumerate(steps[:-1]):
+        if hasattr(step, "fit_resample") or (hasattr(step, "transform") and is_supervised(step)):
             break
-        fitted.append(clone(step))
-        X = transform([fitted[-1].fit(safe_for(step, X), None)], X)
-    return fitted
+        leading += [step] * hasattr(step, "transform")
+        steps[index] = name, "passthrough"  # so the names of fit arguments still hold
+    return leading, copy(estimator).set_params(steps=steps)
 
 
 def in_fitted_order(fitted: Any, X: Rows) -> Rows:
@@ -184,6 +263,11 @@ def check_texts(estimator: Any, X: Rows, name: str) -> None:
     )
 
 
+def takes_texts(estimator: Any) -> bool:
+    """Whether the estimator starts with a text vectoriser, which cannot take a table."""
+    return _vectorizer(_first_step(estimator)) is not None
+
+
 def check_pool(estimator: Any, X: Rows) -> None:
     """Raise for `[lefts, rights]`, which would pass for a pool of two rows."""
     is_net = is_a(split(estimator)[1], "NeuralNet", package="skorch")
@@ -203,6 +287,10 @@ def _first_step(estimator: Any) -> Any:
 
 
 def _vectorizer(step: Any) -> Any:
+    if is_a(step, "CachedEncoder", "FewShotClassifier", package="skactive"):
+        return _vectorizer(
+            _first_step(getattr(step, "transformer", getattr(step, "encoder", None)))
+        )
     if isinstance(step, FeatureUnion):
         parts = (_vectorizer(_first_step(part)) for _, part in step.transformer_list)
         return next((part for part in parts if part is not None), None)

@@ -69,9 +69,18 @@ def adapter_class(final: Any) -> type[ModelAdapter]:
         from skactive.adapters._nets.adapter import ADAPTERS
 
         adapters = [*ADAPTERS, *adapters]
+    if hasattr(type(final), "_skactive_adapter"):  # our own estimators, which lie in a layer above
+        adapters = [final._skactive_adapter]
     return next(
         each for each in [*reversed(_REGISTERED.values()), *adapters] if each.handles(final)
     )
+
+
+def unfold(estimator: Any, is_fitted: bool = True) -> tuple[list[Any], Any]:
+    """:func:`split`, which goes on to the steps that the final model holds within itself."""
+    steps, final = split(estimator)
+    inner, final = adapter_class(final).unfold(final, is_fitted)
+    return [*steps, *inner], final
 
 
 def fit_policy(estimator: Any) -> FitPolicy:

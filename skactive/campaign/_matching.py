@@ -103,7 +103,7 @@ def _value_reader(
             return partial(parse_number, mark=options.decimal)
         return partial(to_number, marks=infer_decimal_marks(cells, sheet.separator))
     known = model.classes(ledger)
-    new = bool(model.cold_start(ledger)) if options.new_classes is None else options.new_classes
+    new = model.awaits_classes(ledger) if options.new_classes is None else options.new_classes
     are_texts = all(isinstance(entry.label, str | None) for entry in sheet.entries)
     are_typed = sheet.separator is None and (are_texts or not ledger.has_lists)
     match = ClassMatcher(

@@ -24,11 +24,12 @@ from skactive._learner import ActiveLearner
 from skactive._learner.base import trainer_of, with_trainer
 from skactive._learner.diagnosis import trained
 from skactive._learner.settings import check_settings
-from skactive._trainer.trainer import why_cold
+from skactive._trainer.trainer import POOL_ROWS, why_cold
 from skactive._typing import IntArray, Rows
 from skactive.adapters._base import takes_several
-from skactive.adapters._fitting import is_semi_supervised
-from skactive.adapters._pipelines import is_frozen
+from skactive.adapters._fitting import is_semi_supervised, learns_from_pool
+from skactive.adapters._pipelines import is_frozen, split
+from skactive.adapters._registry import fit_policy
 from skactive.campaign import _values
 from skactive.campaign._data import Data
 from skactive.campaign._store.file import get_setting, set_setting
@@ -38,7 +39,6 @@ from skactive.evaluation._scoring import rows_for
 from skactive.stopping import StablePredictions
 from skactive.stopping._rules import Round, agreement, next_round, stable_reason
 
-_UNLABELED_ROWS = 5_000
 _STABILITY_RULE = StablePredictions()
 _STABILITY_KEYS = ("ids", "n_labels", "predictions", "agreements")  # the file's names for a Round
 
@@ -103,12 +103,23 @@ class SyncedLearner:
         if ledger.tags is not None:
             return list(ledger.tags)
         given = map(values_of, dict.fromkeys(ledger.counted_answers))
-        return list(dict.fromkeys(chain(self.fixed_classes or (), *given)))
+        return list(dict.fromkeys(chain(self.fixed_classes or self._named_classes, *given)))
 
     def cold_start(self, ledger: Ledger) -> str | None:
         """Why there is no model yet. This fits nothing."""
         y = np.array(list(_targets(ledger).values()))
-        return why_cold(self.learner.estimator, y, self.learner.min_labels)
+        return why_cold(self.learner.estimator, y, self.learner.min_labels, has_pool=True)
+
+    def awaits_classes(self, ledger: Ledger) -> bool:
+        """Whether it is so early that a new class in a sheet is expected, and no mistake."""
+        if self.cold_start(ledger):
+            return True
+        return learns_from_pool(self.learner.estimator) and len(self.classes(ledger)) < 2
+
+    @property
+    def _named_classes(self) -> list[Any]:
+        final = split(self.learner.estimator)[1]
+        return fit_policy(final).known_classes(final)
 
     def current(self, ledger: Ledger) -> ActiveLearner:
         """The learner, taught the training labels and no others."""
@@ -116,7 +127,8 @@ class SyncedLearner:
         only_grew = list(islice(labels.items(), len(taught))) == list(taught.items())
         if not only_grew or len(getattr(learner, "y_", ())) != len(taught):
             learner, taught = clone(learner), {}
-        if new := dict(islice(labels.items(), len(taught), None)):
+        new = dict(islice(labels.items(), len(taught), None))
+        if new or (learns_from_pool(learner.estimator) and not hasattr(learner, "_state")):
             try:
                 learner = self._fit_copy(learner, ledger, new)
             except Exception as error:
@@ -231,7 +243,7 @@ class SyncedLearner:
             return None
         used = self.data.ids.find([*ledger.training, *ledger.audit, *avoid])
         unused = CandidateSet(len(self.data.ids)).without(used[used >= 0])
-        return unused.sample(_UNLABELED_ROWS, seed=0)
+        return unused.sample(POOL_ROWS, seed=0)
 
     def _plain_labels(self, ids: list[Id], labels: Any) -> list[Any]:
         if (rows := _values.as_rows_of_values(labels)) is not None:

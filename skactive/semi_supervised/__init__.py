@@ -1,6 +1,13 @@
 """Classifiers that also learn from unlabelled rows, marked -1 as in scikit-learn."""
 
+from skactive.semi_supervised._assisted import AssistedClassifier
 from skactive.semi_supervised._co_training import CoTrainingClassifier
 from skactive.semi_supervised._entropy import EntropyRegularizedClassifier
+from skactive.semi_supervised._few_shot import FewShotClassifier
 
-__all__ = ["CoTrainingClassifier", "EntropyRegularizedClassifier"]
+__all__ = [
+    "AssistedClassifier",
+    "CoTrainingClassifier",
+    "EntropyRegularizedClassifier",
+    "FewShotClassifier",
+]

@@ -8,13 +8,18 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax, xlogy
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skactive._checks import check_count, check_number
 from skactive._typing import FloatArray, IntArray, Matrix
 from skactive._utils import with_parameters
-from skactive.semi_supervised._labels import UNLABELED, SemiSupervisedClassifier, encode_labels
+from skactive.semi_supervised._labels import (
+    UNLABELED,
+    SemiSupervisedClassifier,
+    checked_weights,
+    encode_labels,
+)
 
 # The objective has many optima. Raising the entropy weight in steps tracks the supervised one.
 _ANNEALING_SCHEDULE = (0, 0.01, 0.1, 0.3, 1)
@@ -164,7 +169,7 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
         classes, codes = encode_labels(y)
         check_consistent_length(X, codes)
-        weights = _check_sample_weight(sample_weight, codes)
+        weights = checked_weights(sample_weight, codes)
         self.entropy_weight_ = self._entropy_weight(weights, codes == UNLABELED)
         objective = Objective(X, codes, weights, self.C, self.entropy_weight_, self.balance)
         theta, self.n_iter_ = self._anneal(objective, 1 if len(classes) == 2 else len(classes))
@@ -226,17 +231,3 @@ class EntropyRegularizedClassifier(SemiSupervisedClassifier):
                 stacklevel=3,
             )
         return theta, n_iter
-
-
-def _check_sample_weight(sample_weight: Any, codes: IntArray) -> FloatArray:
-    if sample_weight is None:
-        return np.ones(len(codes))
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.shape != codes.shape or (weights < 0).any():
-        raise ValueError(
-            f"sample_weight must hold a number of at least 0 for each of the {len(codes)} rows, "
-            f"unlabelled ones included. It has shape {weights.shape} and minimum {weights.min()}."
-        )
-    if not weights[codes != UNLABELED].any():
-        raise ValueError("The sample_weight of every labelled row is zero. Give some a weight.")
-    return weights

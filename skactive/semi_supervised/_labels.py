@@ -1,14 +1,16 @@
 """Targets in which -1 marks an unlabelled row, and the base class that scores on them."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skactive._typing import BoolArray, IntArray, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 
 UNLABELED = -1
 
@@ -29,21 +31,50 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         return float(accuracy_score(labels, predicted[is_labeled], sample_weight=weights))
 
 
-def encode_labels(y: Any) -> tuple[np.ndarray, IntArray]:
-    """The sorted classes, and each row's index among them, or -1."""
+def encode_labels(y: Any, known: Sequence[Any] = ()) -> tuple[np.ndarray, IntArray]:
+    """The sorted classes, with any that are `known`, and each row's index among them, or -1."""
     labels, is_labeled = split_labels(y)
-    if len(labels):
-        check_classification_targets(labels)
-    classes, indices = np.unique(labels, return_inverse=True)
-    if len(classes) < 2:
+    if len(classes := joined_classes(labels, known)) < 2:
         raise ValueError(
             f"Fitting needs labelled rows of two classes or more, but y has {len(classes)} class"
             f"{'es' * (not len(classes))}. Label more rows. -1 means unlabelled, so rename a "
             "class that is called -1."
         )
     codes = np.full(len(is_labeled), UNLABELED)
-    codes[is_labeled] = indices
+    codes[is_labeled] = np.searchsorted(classes, labels)
     return classes, codes
+
+
+def joined_classes(labels: np.ndarray, known: Sequence[Any]) -> np.ndarray:
+    """The distinct labels and the `known` classes, sorted."""
+    if len(labels):
+        with warnings.catch_warnings():  # with few labels, most classes do have only one
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(labels)
+    if not len(known):
+        return np.unique(labels)
+    every = [*np.unique(labels).tolist(), *known]
+    if UNLABELED in known or len({isinstance(each, str) for each in every}) > 1:
+        raise ValueError(
+            f"The classes are like {every[0]!r} and {every[-1]!r}. They must be all strings or all "
+            "numbers, and none of them -1. Name the classes as they are labelled."
+        )
+    return np.unique(every)
+
+
+def checked_weights(sample_weight: Any, codes: IntArray, needs_labels: bool = True) -> FloatArray:
+    """A weight for each row, whose `codes` are -1 if it is unlabelled."""
+    if sample_weight is None:
+        return np.ones(len(codes))
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != codes.shape or (weights < 0).any():
+        raise ValueError(
+            f"sample_weight must hold a number of at least 0 for each of the {len(codes)} rows, "
+            f"unlabelled ones included. It has shape {weights.shape} and minimum {weights.min()}."
+        )
+    if needs_labels and not weights[codes != UNLABELED].any():
+        raise ValueError("The sample_weight of every labelled row is zero. Give some a weight.")
+    return weights
 
 
 def split_labels(y: Any) -> tuple[np.ndarray, BoolArray]:

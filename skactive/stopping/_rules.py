@@ -17,6 +17,7 @@ from skactive._learner.settings import check_rule
 from skactive._learner.simulation import NO_ROWS_LEFT, budget_spent
 from skactive._typing import FloatArray, Rows
 from skactive._utils import with_parameters
+from skactive.adapters._fitting import starts_without_labels
 from skactive.adapters._model import Model
 from skactive.evaluation import estimate_score
 from skactive.evaluation._estimate import check_audit, get_scoring, score_name
@@ -50,7 +51,7 @@ class Rule(BaseEstimator):
         """
         last = final_learner(learner)
         self._check(Model(last.estimator, is_fitted=False))
-        if last.cold_start:
+        if last.cold_start or (starts_without_labels(last.estimator) and not n_labels(learner)):
             return None
         model, X_pool = self._estimator_of(learner), rows_for(learner, as_pool(X_pool))
         pool = Pool(X_pool, last.chunk_size, last.n_jobs)

@@ -39,7 +39,7 @@ _STEPS = 4
 _MAX_LOGIT_MOVE = 4.0  # in one step, beyond which the local curvature is not trusted
 
 #: Evaluates a refitted model, given the added row and its label.
-Evaluator = Callable[[Model, Rows, Any], float]
+Evaluator = Callable[[Rows, Model, Rows, Any], float]
 
 
 def _zero_one(p: FloatArray) -> FloatArray:
@@ -87,6 +87,7 @@ class ExpectedError(BatchStrategy):
     """
 
     requires = ("confidence", "single_output")
+    needs_labels = True
 
     _: KW_ONLY
     loss: str = "log"
@@ -111,8 +112,10 @@ class ExpectedError(BatchStrategy):
         risk, targets = _RISKS[self.loss], context.pool.take(context.sample(self.n_targets))
         method = self._method(context, len(positions))
         if method == "refit":
-            evaluate = partial(_refitted_risk, risk, targets)
-            risks = _evaluate_refits(evaluate, context, positions, self.max_refits, "ExpectedError")
+            evaluate = partial(_refitted_risk, risk)
+            risks = _evaluate_refits(
+                evaluate, context, positions, targets, self.max_refits, "ExpectedError"
+            )
             p = context.pool.values(context.model.probabilities, positions)
             expected = (p * risks).sum(axis=1)
         else:
@@ -274,6 +277,7 @@ class Disagreement(BatchStrategy):
     """
 
     requires = ("classifier", "refit", "single_output")
+    needs_labels = True
 
     _: KW_ONLY
     tolerance: float = 0.0
@@ -287,14 +291,14 @@ class Disagreement(BatchStrategy):
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
         X, y = context.X_labeled, context.y_labeled
-        allowed = np.sum(context.estimator.predict(X) != y) + self.tolerance * len(y)
+        allowed = np.sum(context.model.predictions(X) != y) + self.tolerance * len(y)
 
-        def is_consistent(refit: Model, row: Rows, label: Any) -> bool:
+        def is_consistent(labeled: Rows, refit: Model, row: Rows, label: Any) -> bool:
             predict = refit.estimator.predict
-            return bool(predict(row)[0] == label and np.sum(predict(X) != y) <= allowed)
+            return bool(predict(row)[0] == label and np.sum(predict(labeled) != y) <= allowed)
 
         consistent = _evaluate_refits(
-            is_consistent, context, positions, self.max_refits, "Disagreement", enough=2
+            is_consistent, context, positions, X, self.max_refits, "Disagreement", enough=2
         )
         return (consistent.sum(axis=1) > 1).astype(float)
 
@@ -303,15 +307,16 @@ def _evaluate_refits(
     evaluate: Evaluator,
     context: Context,
     positions: IntArray,
+    X: Rows,
     max_refits: int | None,
     user: str,
     enough: float = np.inf,
 ) -> FloatArray:
-    """`evaluate` for each of `positions` and each class, (n, K), on the workers.
+    """`evaluate(X, refit, row, label)` for each of `positions` and each class, (n, K).
 
     The likeliest classes go first. Once a row's values add up to `enough`, the rest are left at 0.
     """
-    model, trainer, classes = context.model, context.trainer, context.model.classes
+    model, classes = context.model, context.model.classes
     if max_refits is not None and (needed := len(positions) * len(classes)) > max_refits:
         raise ValueError(
             f"{user} would refit the model {needed:,} times ({len(positions):,} rows x "
@@ -319,15 +324,18 @@ def _evaluate_refits(
             f"{max_refits // len(classes):,} and use query, or raise max_refits."
         )
 
-    def try_labels(row: Rows) -> FloatArray:
-        values = np.zeros(len(classes))
-        for index in np.argsort(-model.probabilities(row)[0], kind="stable"):
+    fixed_steps, trainer = context.trainer.after_fixed_steps()
+    X, candidates = fixed_steps(X), context.pool.take(positions)
+
+    def try_labels(task: tuple[Rows, FloatArray]) -> FloatArray:
+        (row, chances), values = task, np.zeros(len(classes))
+        for index in np.argsort(-chances, kind="stable"):
             label = classes[index]
-            values[index] = evaluate(trainer.refit(extra=(row, [label])), row, label)
+            values[index] = evaluate(X, trainer.refit(extra=(row, [label])), row, label)
             if values.sum() >= enough:
                 break
         return values
 
-    candidates = context.pool.take(positions)
-    rows = (take(candidates, slice(index, index + 1)) for index in range(len(positions)))
-    return np.array(list(context.pool.run(try_labels, rows, len(positions), description="refits")))
+    p, inputs = model.probabilities(candidates), fixed_steps(candidates)
+    tasks = ((take(inputs, slice(index, index + 1)), p[index]) for index in range(len(positions)))
+    return np.array(list(context.pool.run(try_labels, tasks, len(positions), description="refits")))

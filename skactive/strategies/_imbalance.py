@@ -49,7 +49,7 @@ class ClassBalanced(Delegating):
 
     def select(self, context: Context, n: int) -> Picks:
         candidates = context.candidates()
-        predicted = context.pool.values(context.estimator.predict, candidates)
+        predicted = context.pool.values(context.model.predictions, candidates)
         classes = sorted(np.unique(predicted), key=lambda c: np.sum(context.y_labeled == c))
         groups = [candidates[predicted == label] for label in classes]
         sizes = [min(len(group), n) for group in groups]
@@ -202,5 +202,5 @@ def _probability(model: Model, column: int, estimator: Any, X: Rows) -> FloatArr
 
 
 def _cost_margin(model: Model, costs: FloatArray, X: Rows) -> FloatArray:
-    best, second = np.partition(model.estimator.predict_proba(X) @ costs, 1, axis=1)[:, :2].T
+    best, second = np.partition(model.own_probabilities(X) @ costs, 1, axis=1)[:, :2].T
     return np.divide(2 * best, best + second, out=np.zeros_like(best), where=second > 0)

@@ -58,6 +58,7 @@ class LearningLoss(BatchStrategy):
     """
 
     requires = ("losses",)
+    needs_labels = True
 
     _: KW_ONLY
     oversample: int | None = 10

@@ -37,6 +37,8 @@ _MEASURES: dict[str, Measure] = {
 class _FromMembers(Strategy):
     """A row's score is a measure of the members' predictions for it."""
 
+    needs_labels = True
+
     members: Any = "auto"
     _: KW_ONLY
     n_members: int = 32

@@ -173,7 +173,9 @@ def fit_others(context: Context, estimators: Sequence[Any]) -> FittedMembers:
         labeled_rows(context, "Fitting a committee")
     shared, rest = context.trainer.after_shared_steps()
     seeds = context.rng.integers(2**31, size=len(estimators)).tolist()
-    are_whole = list(map(is_pipeline, estimators))
+    are_whole = [
+        is_pipeline(each) or bool(Model(each, is_fitted=False).steps) for each in estimators
+    ]
     fits = [
         (context.trainer if is_whole else rest).with_estimator(estimator, seed).refit
         for estimator, is_whole, seed in zip(estimators, are_whole, seeds, strict=True)

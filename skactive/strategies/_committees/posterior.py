@@ -141,8 +141,8 @@ def has_small_posterior(context: Context) -> bool:
 def labeled_rows(context: Context, user: str) -> Rows:
     if not len(context.y_labeled):
         raise ValueError(
-            f"{user} needs labelled rows, and the learner has none. Teach it the rows that the "
-            "frozen model was trained on, or try 'margin' or 'auto'."
+            f"{user} needs labelled rows, and the learner has none. Teach it some, which for a "
+            "frozen model are those that it was trained on, or try 'margin' or 'auto'."
         )
     return context.X_labeled
 

@@ -1,0 +1,276 @@
+"""A classifier that starts from descriptions of the classes, and learns from the pool."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import KW_ONLY
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.preprocessing import normalize
+from sklearn.utils import Tags, check_array, check_consistent_length, get_tags
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skactive._data import as_rows, concat, loaded, n_rows, take
+from skactive._data.columns import is_missing
+from skactive._numerics.matrices import dense, stack
+from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive._utils import with_parameters
+from skactive.adapters._base import FisherMixin, FitPolicy, Likelihood, Prior
+from skactive.adapters._pipelines import check_texts, transform
+from skactive.semi_supervised._labels import (
+    UNLABELED,
+    SemiSupervisedClassifier,
+    checked_weights,
+    encode_labels,
+)
+from skactive.semi_supervised._self_training import (
+    PRIOR_VARIANCE,
+    Evidence,
+    description_trust,
+    self_train,
+)
+
+_MAX_SPARSE_COLUMNS, _DIRECTIONS = 1_000, 400
+
+
+class FewShotPolicy(FitPolicy):
+    learns_from_pool = True
+
+    def needs_labels(self, estimator: Any) -> bool:
+        return len(self.known_classes(estimator)) < 2
+
+    def known_classes(self, estimator: Any) -> list[Any]:
+        return list(_described_rows(estimator.descriptions))
+
+
+class FewShotAdapter(FisherMixin):
+    """A softmax on the encoder's vectors, once those are centred and of unit length."""
+
+    fit_policy = FewShotPolicy()
+    likelihood = Likelihood()
+
+    @classmethod
+    def unfold(cls, estimator: Any, is_fitted: bool) -> tuple[list[Any], Any]:
+        if estimator.encoder is None:
+            return [], estimator
+        last = copy(estimator)
+        last.encoder = last.encoder_ = None
+        if not is_fitted:
+            return [estimator.encoder], last
+        last.descriptions = estimator._encoded_descriptions
+        return [estimator.encoder_], last
+
+    def embed(self, X: Rows) -> Rows:
+        return self.estimator._features(X) if self.is_fitted else X
+
+    def prior(self, n_labels: float) -> Prior:
+        return Prior(1 / PRIOR_VARIANCE, has_intercept=True)
+
+
+@with_parameters
+class FewShotClassifier(SemiSupervisedClassifier):
+    """Classify embeddings from descriptions of the classes, unlabelled rows, and a few labels.
+
+    With descriptions it predicts before the first label. Those that the labels contradict lose
+    their weight. A learner or a campaign hands it the pool. See :doc:`/guide/head_start`.
+
+    Parameters
+    ----------
+    encoder : transformer, optional
+        Turns rows and descriptions into vectors. A clone is fitted on both, without labels. Each
+        fit encodes every row, so wrap a slow one in :class:`~skactive.encoders.CachedEncoder`.
+        By default X holds the vectors already.
+    descriptions : dict or list, optional
+        For each class a text, or a list of texts or of example rows. With no encoder they are
+        vectors. A list of class names describes each by its name, with spaces for underscores.
+        Other classes may still turn up in the labels.
+
+    Attributes
+    ----------
+    classes_ : array
+        Those that are described or labelled.
+    encoder_ : transformer or None
+    description_weights_ : dict
+        For each described class, from 1 for a description that the labels have not contradicted
+        down to 0 for one that is ignored.
+
+    Notes
+    -----
+    The vectors are centred and scaled to unit length, and a description counts as one label. Each
+    row is then mixed with its 10 nearest neighbours and theirs, and soft k-means moves each class's
+    mean into the unlabelled rows. A logistic regression on those means and the labels gives every
+    unlabelled row a soft label, and the final model is a logistic regression on all the rows. Its
+    probabilities rank rows well, but are too confident.
+
+    Sparse vectors with over 1,000 columns in use are cut to their 400 leading directions.
+
+    Examples
+    --------
+    >>> from sklearn.feature_extraction.text import TfidfVectorizer
+    >>> from skactive.semi_supervised import FewShotClassifier
+    >>> pool = ["refund my card", "card charged twice", "the app crashes", "app shows an error"]
+    >>> descriptions = {"billing": "a refund or a charge", "bug": ["it crashes", "an error"]}
+    >>> model = FewShotClassifier(TfidfVectorizer(), descriptions=descriptions)
+    >>> model.fit(pool, [-1] * 4).predict(["my card", "the app"]).tolist()
+    ['billing', 'bug']
+    """
+
+    _skactive_adapter = FewShotAdapter
+
+    encoder: Any = None
+    _: KW_ONLY
+    descriptions: Any = None
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on labelled and unlabelled rows. With descriptions, there need be neither.
+
+        Parameters
+        ----------
+        X : rows for the encoder, or else an array of shape (n, n_features)
+        y : array of shape (n,)
+            Classes, and -1 for each unlabelled row. Among strings that needs `dtype=object`.
+        sample_weight : array of shape (n,), optional
+            A row of weight 2 counts as two copies of it.
+        """
+        described = _described_rows(self.descriptions)
+        vectors, encoded = self._fit_encoder(X, described)
+        self.classes_, codes = encode_labels(y, known=list(described))
+        check_consistent_length(vectors, codes)
+        weights = checked_weights(sample_weight, codes, needs_labels=not described)
+        position = {label: index for index, label in enumerate(self.classes_.tolist())}
+        owners = [position[label] for label, rows in encoded.items() for _ in range(n_rows(rows))]
+        used = np.flatnonzero(weights)
+        vectors = stack([vectors[used], *encoded.values()])
+        self._projection = _projection(vectors) if sparse.issparse(vectors) else None
+        rows = self._evidence(vectors, codes[used], weights[used], np.array(owners, dtype=int))
+        trust = description_trust(rows)
+        self._coef, self._intercept = self_train(rows, trust)
+        self._encoded_descriptions = encoded
+        self.description_weights_ = {label: float(trust[position[label]]) for label in described}
+        return self
+
+    def predict_proba(self, X: Rows) -> FloatArray:
+        """The probability of each class."""
+        check_is_fitted(self, "description_weights_")
+        return softmax(self._features(X) @ self._coef.T + self._intercept, axis=1)
+
+    def predict(self, X: Rows) -> np.ndarray:
+        """The likeliest class of each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        if hasattr(self.encoder, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.encoder).input_tags
+        return tags
+
+    def _fit_encoder(self, X: Rows, described: dict[Any, Rows]) -> tuple[Matrix, dict[Any, Matrix]]:
+        """The vectors of X, and those of each class's descriptions."""
+        self.encoder_, parts = None, list(described.values())
+        is_empty = bool(parts) and not n_rows(X := loaded(as_rows(X)))
+        if self.encoder is not None:
+            check_texts(self.encoder, X := loaded(as_rows(X)), "X")
+            parts = [concat(parts)] if parts else []
+            is_column = len(getattr(X, "shape", ())) < 2 and not isinstance(X, Mapping)
+            seen = parts if is_empty else [*parts, X] if is_column else [X]
+            self.encoder_ = clone(self.encoder).fit(concat(seen))
+            parts = [transform([self.encoder_], rows) for rows in parts]
+            X = parts[0][:0] if is_empty else transform([self.encoder_], X)
+        elif any(isinstance(row, str) for rows in parts if isinstance(rows, list) for row in rows):
+            raise ValueError(
+                "The descriptions are texts, and there is no encoder to turn them into vectors. "
+                "Pass the encoder to FewShotClassifier itself, not before it in a Pipeline, or "
+                "describe each class by vectors."
+            )
+        given = [
+            check_array(rows, accept_sparse="csr", input_name="descriptions") for rows in parts
+        ]
+        X = given[0][:0] if is_empty else X
+        X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=int(not is_empty))
+        if widths := {rows.shape[1] for rows in given} - {X.shape[1]}:
+            raise ValueError(
+                f"A description has {widths.pop()} features, but the rows have {X.shape[1]}. "
+                "Encode both with the same model."
+            )
+        ends = np.cumsum([0, *map(n_rows, described.values())])
+        joined = stack(given) if given else X
+        spans = zip(described, ends, ends[1:], strict=False)
+        return X, {label: joined[start:end] for label, start, end in spans}
+
+    def _evidence(
+        self, vectors: Matrix, codes: IntArray, weights: FloatArray, owners: IntArray
+    ) -> Evidence:
+        """Merge copies, which would be each other's only neighbours. The descriptions come last."""
+        Z = np.ascontiguousarray(self._projected(vectors))
+        as_bytes = Z.view((np.void, Z.strides[0])).ravel()
+        _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
+        Z, size, n_classes = Z[first], len(codes), len(self.classes_)
+        labels, descriptions = np.zeros((len(Z), n_classes + 1)), np.zeros((len(Z), n_classes))
+        np.add.at(labels, (inverse[:size], codes), weights)
+        np.add.at(descriptions, (inverse[size:], owners), np.bincount(owners)[owners] ** -0.5)
+        labels, unlabeled = labels[:, :UNLABELED], labels[:, UNLABELED]
+        self._center = Z.mean(axis=0)
+        spread = np.sqrt(Z.var(axis=0).sum()) or 1.0
+        self._height = spread * min(1, 4 / np.sqrt(Z.shape[1]))
+        unlabeled = unlabeled * ~labels.any(axis=1)
+        return Evidence(self._on_sphere(Z).astype(np.float32), labels, descriptions, unlabeled)
+
+    def _features(self, X: Rows) -> FloatArray:
+        if self.encoder_ is not None:
+            check_texts(self.encoder_, X, "X")
+            X = transform([self.encoder_], loaded(as_rows(X)))
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        return self._on_sphere(self._projected(X))
+
+    def _projected(self, vectors: Matrix) -> FloatArray:
+        Z = vectors if self._projection is None else vectors @ self._projection
+        return dense(Z).astype(float, copy=False)
+
+    def _on_sphere(self, Z: FloatArray) -> FloatArray:
+        """A constant column keeps each row's distance from the centre, which matters in few."""
+        return normalize(np.column_stack([Z - self._center, np.full(len(Z), self._height)]))
+
+
+def _described_rows(descriptions: Any) -> dict[Any, Rows]:
+    """The rows that describe each class."""
+    if descriptions is None:
+        return {}
+    if not hasattr(descriptions, "items"):
+        if isinstance(descriptions, str) or not all(isinstance(name, str) for name in descriptions):
+            raise TypeError(
+                "descriptions must be a dict from each class to a text or a list of examples, or "
+                f"a list of class names, got {descriptions!r:.80}."
+            )
+        return {str(name): [name.replace("_", " ")] for name in descriptions}
+    described = {}
+    for label, value in descriptions.items():
+        is_single = not hasattr(value, "__len__") or isinstance(value, str | bytes)
+        rows = [value] if is_single and not sparse.issparse(value) else as_rows(value)
+        is_flat = len(getattr(rows, "shape", ())) < 2 and not isinstance(rows, Mapping)
+        rows = list(rows) if is_flat else rows
+        if not n_rows(rows) or (is_flat and any(_is_blank(row) for row in rows)):
+            raise ValueError(f"The description of {label!r} is empty. Fill it in, or leave it out.")
+        is_vector = is_flat and isinstance(take(rows, slice(1))[0], Real)
+        described[label] = np.array([rows]) if is_vector else rows
+    return described
+
+
+def _is_blank(row: Any) -> bool:
+    return is_missing(row) or (isinstance(row, str) and not row.strip())
+
+
+def _projection(vectors: Matrix) -> Matrix:
+    """The map from sparse vectors to dense ones: the columns in use, or the leading directions."""
+    used = np.unique(vectors.indices) if vectors.nnz else np.zeros(1, dtype=int)
+    columns = sparse.eye_array(vectors.shape[1], format="csc")[:, used]
+    if len(used) <= _MAX_SPARSE_COLUMNS:
+        return columns
+    directions = randomized_svd(vectors @ columns, _DIRECTIONS, n_iter=2, random_state=0)[2]
+    return columns @ sparse.csr_array(directions.T)
