@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 
 from skactive._data import as_matrix, n_rows, take
 from skactive._typing import BoolArray, FloatArray, IntArray, Kernel, Matrix, Rows
+from skactive.adapters._dropout import input_dropout_flips
 from skactive.adapters._pipelines import is_a
 
 
@@ -187,6 +188,10 @@ class ModelAdapter:
     def embed(self, X: Rows) -> Rows:
         """The representation in which distances between rows are measured. By default, X."""
         return X
+
+    def dropout_flips(self, X: Rows, rate: float, seeds: IntArray) -> BoolArray:
+        """Whether dropping features changes each row's class, for each seed."""
+        return input_dropout_flips(self.estimator, self.estimator.predict, X, rate, seeds)
 
     def why_constant(self) -> str | None:
         """If the fitted model predicts the same for every row: the cause and the remedy."""

@@ -1,5 +1,6 @@
 """Dropout on the inputs of a model that is not a net."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from skactive._data.rows import as_frame
 from skactive._typing import BoolArray, IntArray, Rows
 
 
-def input_dropout_flips(classifier: Any, X: Rows, rate: float, seeds: IntArray) -> BoolArray:
+def input_dropout_flips(
+    classifier: Any, predict: Callable[[Rows], Any], X: Rows, rate: float, seeds: IntArray
+) -> BoolArray:
     """Whether each row's class changes when its inputs are dropped, for each seed."""
-    usual = classifier.predict(X)
+    usual = predict(X)
     if not _is_numeric(X):
         raise ValueError(
             f"Dropping features needs numbers, but {type(classifier).__name__} is given text or "
@@ -22,7 +25,7 @@ def input_dropout_flips(classifier: Any, X: Rows, rate: float, seeds: IntArray) 
     is_weighted_sum = hasattr(classifier, "coef_") or hasattr(classifier, "coefs_")
     scale = 1 / (1 - rate) if is_weighted_sum else 1
     draws = (_dropped(X, rate, scale, np.random.default_rng(seed)) for seed in seeds)
-    return np.array([np.ravel(classifier.predict(rows) != usual) for rows in draws])
+    return np.array([np.ravel(predict(rows) != usual) for rows in draws])
 
 
 def _is_numeric(X: Rows) -> bool:

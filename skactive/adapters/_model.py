@@ -22,7 +22,6 @@ from skactive.adapters._base import (
     ModelAdapter,
     Prior,
 )
-from skactive.adapters._dropout import input_dropout_flips
 from skactive.adapters._linear import LogisticAdapter
 from skactive.adapters._pipelines import (
     fit_unsupervised,
@@ -271,9 +270,7 @@ class Model(CarriesAdapter):
         Each input of the last step, or of a net's last layer, becomes zero with chance `rate`. For
         a linear model or a net the others are scaled up, which keeps the expected logits.
         """
-        if self.supports("layers"):
-            return self._adapter.dropout_flips(self.inputs(X), rate, seeds)
-        return input_dropout_flips(self._adapter.estimator, self.inputs(X), rate, seeds)
+        return self._adapter.dropout_flips(self.inputs(X), rate, seeds)
 
     def reinitialized(self, X: Rows, seed: int) -> Any:
         """An unfitted copy of a net that will start from other weights. X is a few rows."""

@@ -7,25 +7,27 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags, check_consistent_length, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skactive._data import n_rows, take
 from skactive._data.labels import check_classes, check_known
-from skactive._typing import FloatArray, IntArray, Rows
+from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 from skactive._utils import with_parameters
 from skactive.adapters._base import FisherMixin, FitPolicy, Likelihood, Prior
+from skactive.adapters._dropout import input_dropout_flips
 from skactive.adapters._fitting import (
     fit_copy,
     is_semi_supervised,
     why_cannot_fit,
 )
 from skactive.adapters._model import Model
-from skactive.adapters._pipelines import split_unsupervised
+from skactive.adapters._pipelines import split_unsupervised, takes_texts
 from skactive.semi_supervised._correction import Correction
 from skactive.semi_supervised._guesses import (
     NO_CLASS,
     GuessColumns,
+    as_classes,
     as_table,
     guess_codes,
     guessed_classes,
@@ -75,6 +77,12 @@ class AssistedAdapter(FisherMixin):
 
     def embed(self, X: Rows) -> Rows:
         return self.estimator.features(X) if self.is_fitted else X["inputs"]
+
+    def dropout_flips(self, X: Rows, rate: float, seeds: IntArray) -> BoolArray:
+        def predict(inputs: Rows) -> np.ndarray:
+            return self.estimator.predict({**X, "inputs": inputs})
+
+        return input_dropout_flips(self.estimator.estimator, predict, X["inputs"], rate, seeds)
 
     def prior(self, n_labels: float) -> Prior:
         return Prior(1.0)
@@ -126,7 +134,7 @@ class Corrector(SemiSupervisedClassifier):
             for is_out in folds == np.arange(_N_FOLDS)[:, None]:
                 model, held_out = fitted_on(everyone[~is_out]), take(rows, labeled[is_out])
                 evidence[is_out] = self._evidence(model, codes[~is_out], held_out)
-        embed = _unchanged if self.estimator_ is None else Model(self.estimator_).embed
+        embed = None if self.estimator_ is None else Model(self.estimator_).embed
         counts = (codes[:, None] == np.arange(len(self.classes_))) * weights[labeled, None]
         correction = Correction(len(self.classes_), embed, rows, unlabeled)
         self.correction_ = correction.fit(take(rows, labeled), counts, evidence)
@@ -137,9 +145,10 @@ class Corrector(SemiSupervisedClassifier):
         return self._correction().probabilities(self._coded(X), evidence)
 
     def predict(self, X: Mapping[str, Rows]) -> np.ndarray:
-        is_guessed = self.correction_ is None and all(guess == guess for guess in X["guess"])
-        if is_guessed and None not in X["guess"].tolist():  # there is nothing else to go by
-            return np.array(X["guess"].tolist())
+        if self.correction_ is None:  # with no classes to match them to, guesses stand as they are
+            guesses = as_classes(X["guess"], default=next(iter(self.classes_), None))
+            if None not in guesses:
+                return np.array(guesses)
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def features(self, X: Mapping[str, Rows]) -> Rows:
@@ -178,7 +187,7 @@ class Corrector(SemiSupervisedClassifier):
             return joined_classes(labels, guessed_classes(unlabeled, labeled, seen))
         classes = check_classes(self.classes)
         if len(labels):
-            check_known(labels, classes)
+            check_known(np.array(labels.tolist()), classes)
         return np.unique(classes)
 
     def _evidence(self, model: Any, codes: Any, rows: Mapping[str, Rows]) -> FloatArray:
@@ -287,7 +296,10 @@ class AssistedClassifier(SemiSupervisedClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.no_validation = True  # the estimator judges its own columns
+        tags.classifier_tags.poor_score = True  # on the checks' data, which has no guesses
+        tags.input_tags.string = True
+        tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
         return tags
 
     def _parts(self) -> tuple[GuessColumns, Corrector]:
@@ -297,7 +309,7 @@ class AssistedClassifier(SemiSupervisedClassifier):
                 f"{self.estimator!r}."
             )
         steps, rest = split_unsupervised(self.estimator)
-        columns = GuessColumns(self.guess, self.confidence, steps, self.estimator)
+        columns = GuessColumns(self.guess, self.confidence, steps, takes_texts(self.estimator))
         return columns, Corrector(rest, self.classes)
 
     def _rows(self, X: Rows) -> dict[str, Rows]:
@@ -317,7 +329,3 @@ def _of_rows(value: Any, positions: IntArray, everyone: np.ndarray) -> Any:
     """A fit argument for some of the rows, if it has a value for each."""
     is_per_row = np.shape(value)[:1] == everyone.shape
     return np.asarray(value)[positions] if is_per_row else value
-
-
-def _unchanged(X: Rows) -> Rows:
-    return X

@@ -1,7 +1,8 @@
 """The last step of AssistedClassifier: logits that start at the guesses, and move with labels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from skactive._data.columns import FeatureMap
 from skactive._numerics.matrices import dense, squared_norms
 from skactive._numerics.softmax import fit_softmax
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive.adapters._pipelines import transform
 from skactive.semi_supervised._guesses import NO_CLASS
 
 #: The log odds that a guess is right: at the median confidence, and the rise to the highest.
@@ -22,8 +24,12 @@ _ODDS, _RISE = 1.1, 0.8
 #: The prior variance of a logit's correction, from the features and from each fact of the guess.
 _FEATURE_VARIANCE, _GUESS_VARIANCE, _INTERCEPT_VARIANCE = 0.6, 0.3, 0.1
 #: The prior of the factors of: the guess's odds, its confidence, like rows' guesses, the estimator.
-_MEANS, _SPREADS = np.array([1.0, 0, 0.4, 0.0]), np.array([0.4, 0.3, 0.3, 0.3])
-_FEW_LABELS = 10  # until about this many, the guesses for like rows count for little
+_MEANS, _SPREADS = np.array([1.0, 0, 0, 0]), np.array([0.4, 0.3, 0.3, 0.3])
+_LIKENESS = 0.6  # how much the guesses for like rows count within the first of those
+_CONFUSION_SPREAD = 0.3
+_ROUNDS = 4
+_FEW_LABELS = 30  # until about this many, the priors are narrower: a few rows can mislead
+_SAMPLE_ROWS = 2_000
 _FAR = 10  # standard deviations
 
 
@@ -37,10 +43,13 @@ class Scaler:
     scale: float = 1.0
 
     @classmethod
-    def fit(cls, embed: Any, inputs: Rows) -> Self:
-        n = 0 if inputs is None else n_rows(inputs)
-        sample = take(inputs, slice(None, None, 1 + n // 2_000)) if n else None
-        if (mapping := FeatureMap.fit(embed, sample) if n else None) is None:
+    def fit(cls, embed: Callable[[Rows], Rows] | None, inputs: Rows) -> Self:
+        """`embed` serves only for inputs that are not numbers, as it may have seen the labels."""
+        if not (n := n_rows(inputs)):
+            return cls(None)
+        sample = take(inputs, slice(None, None, 1 + n // _SAMPLE_ROWS))
+        mapping = FeatureMap.fit(partial(transform, []), sample)
+        if (mapping := mapping or (embed and FeatureMap.fit(embed, sample))) is None:
             return cls(None)
         if sparse.issparse(Z := mapping(sample)):
             return cls(mapping, scale=(_FEATURE_VARIANCE / (squared_norms(Z).mean() or 1)) ** 0.5)
@@ -83,19 +92,32 @@ class Correction:
     def fit(self, rows: Mapping[str, Rows], counts: FloatArray, evidence: FloatArray) -> Self:
         """`evidence` is the estimator's, out of fold, and `counts` are the weighted labels."""
         self.unit = (evidence.std() if len(evidence) else 0) or np.inf
-        ramp = (len(counts) + 1) / (len(counts) + _FEW_LABELS)
-        self.factors, self.coef = _MEANS * [1, 1, ramp, 1], None
-        if len(counts):
-            Z, terms = self._design(rows, evidence)
-            self.coef, v = fit_softmax(
-                Z, counts, offsets=terms @ self.factors, terms=terms * _SPREADS
-            )
-            self.factors = self.factors + _SPREADS * v
+        room = ((len(counts) + 1) / (len(counts) + _FEW_LABELS)) ** 0.5
+        self.factors, self.likeness = _MEANS, _LIKENESS * room**2
+        self.coef, self.confusions = None, np.zeros((self.n_classes, self.n_classes))
+        if not len(counts):
+            return self
+        Z, terms = self._design(rows, evidence)
+        pairs = sparse.kron(
+            sparse.csr_array(self._indicators(rows)[0]), sparse.eye_array(self.n_classes)
+        )
+        free = sparse.hstack([sparse.csr_array(terms.reshape(counts.size, -1)), pairs], "csr")
+        spreads = narrowest = room * np.append(_SPREADS, np.full(pairs.shape[1], _CONFUSION_SPREAD))
+        for _ in range(_ROUNDS):  # EM for priors with heavy tails, which give way to evidence
+            scaled = free @ sparse.diags_array(spreads)
+            coef, v = fit_softmax(Z * room, counts, offsets=terms @ _MEANS, terms=scaled)
+            changes = spreads * v
+            spreads = np.hypot(narrowest, room**2 * changes)
+            # An estimator looks worse than chance only as its folds lack the held-out rows.
+            spreads[len(_MEANS) - 1] *= changes[len(_MEANS) - 1] > 0
+        self.coef, self.factors = coef * room, _MEANS + changes[: len(_MEANS)]
+        self.confusions = changes[len(_MEANS) :].reshape(self.confusions.shape)
         return self
 
     def probabilities(self, rows: Mapping[str, Rows], evidence: FloatArray) -> FloatArray:
         Z, terms = self._design(rows, evidence)
-        return softmax(terms @ self.factors + (0 if self.coef is None else Z @ self.coef), axis=1)
+        logits = terms @ self.factors + self._indicators(rows)[0] @ self.confusions
+        return softmax(logits if self.coef is None else logits + Z @ self.coef, axis=1)
 
     def features(self, rows: Mapping[str, Rows]) -> Matrix:
         """Those in which the correction is linear, scaled so that each has a prior of 1."""
@@ -104,7 +126,8 @@ class Correction:
     def _design(self, rows: Mapping[str, Rows], evidence: FloatArray) -> tuple[Matrix, FloatArray]:
         Z, (guess, sureness) = self.scaler(rows["inputs"], n_rows(rows)), self._indicators(rows)
         like = 0 * guess if self.like_rows is None else self.like_rows.predict(Z)
-        terms = [self._odds(guess, sureness), sureness, like, evidence / self.unit]
+        odds = self._odds(guess, sureness) + self.likeness * like
+        terms = [odds, sureness, like, evidence / self.unit]
         return self._joined(Z, guess, sureness), np.stack(terms, axis=-1)
 
     def _indicators(self, rows: Mapping[str, Rows]) -> tuple[FloatArray, FloatArray]:

@@ -183,11 +183,16 @@ class FewShotClassifier(SemiSupervisedClassifier):
             self.encoder_ = clone(self.encoder).fit(concat(seen))
             parts = [transform([self.encoder_], rows) for rows in parts]
             X = parts[0][:0] if is_empty else transform([self.encoder_], X)
-        elif any(isinstance(row, str) for rows in parts if isinstance(rows, list) for row in rows):
+        elif any(map(_are_texts, parts)):
             raise ValueError(
                 "The descriptions are texts, and there is no encoder to turn them into vectors. "
                 "Pass the encoder to FewShotClassifier itself, not before it in a Pipeline, or "
                 "describe each class by vectors."
+            )
+        elif not is_empty and _are_texts(X):
+            raise ValueError(
+                "X holds texts, and FewShotClassifier needs vectors. Pass an encoder, such as "
+                "CachedEncoder(TextEncoder()) from skactive.encoders."
             )
         given = [
             check_array(rows, accept_sparse="csr", input_name="descriptions") for rows in parts
@@ -218,7 +223,7 @@ class FewShotClassifier(SemiSupervisedClassifier):
         labels, unlabeled = labels[:, :UNLABELED], labels[:, UNLABELED]
         self._center = Z.mean(axis=0)
         spread = np.sqrt(Z.var(axis=0).sum()) or 1.0
-        self._height = spread * min(1, 4 / np.sqrt(Z.shape[1]))
+        self._height = spread * min(1, 4 / np.sqrt(vectors.shape[1]))
         unlabeled = unlabeled * ~labels.any(axis=1)
         return Evidence(self._on_sphere(Z).astype(np.float32), labels, descriptions, unlabeled)
 
@@ -260,6 +265,11 @@ def _described_rows(descriptions: Any) -> dict[Any, Rows]:
         is_vector = is_flat and isinstance(take(rows, slice(1))[0], Real)
         described[label] = np.array([rows]) if is_vector else rows
     return described
+
+
+def _are_texts(X: Rows) -> bool:
+    is_column = isinstance(X, list) or getattr(X, "ndim", None) == 1
+    return is_column and isinstance(next(iter(X), None), str)
 
 
 def _is_blank(row: Any) -> bool:

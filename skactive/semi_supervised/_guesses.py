@@ -16,7 +16,7 @@ from skactive._data.columns import as_matrix, is_missing
 from skactive._data.rows import as_frame
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive._utils import with_parameters
-from skactive.adapters._pipelines import fit_unsupervised, takes_texts, transform
+from skactive.adapters._pipelines import fit_unsupervised, transform
 
 NO_CLASS = -1
 _RARE = 0.1  # of the commonest guess's count. A rarer value needs a label to count as a class
@@ -27,13 +27,13 @@ _REFUTATIONS = 5
 class GuessColumns(BaseEstimator):
     """Parts X into `guess`, `confidence`, and `inputs`: the other columns after `leading` steps.
 
-    `reader` is the estimator that those columns were meant for.
+    With `as_texts`, a single other column is passed on as a list.
     """
 
     guess: Any
     confidence: Any
     leading: list[Any]
-    reader: Any
+    as_texts: bool
 
     def fit(self, X: Rows, y: Any = None) -> Self:
         self.fit_transform(X)
@@ -68,7 +68,7 @@ class GuessColumns(BaseEstimator):
                 f"X has {len(found)} feature(s), all of them about the guess. Add the columns from "
                 "which the model can learn where the guesses are wrong, such as the text."
             )
-        is_text = len(others) == 1 and takes_texts(self.reader)
+        is_text = len(others) == 1 and self.as_texts
         confidence = _column(X, found["confidence"]) if len(found) > 1 else np.zeros(n_rows(X))
         return {
             "guess": np.fromiter(_column(X, found["guess"]), object, n_rows(X)),
@@ -173,6 +173,11 @@ def guessed_classes(
         and _folded(value) not in taken
         and (refuted[_folded(value)] < _REFUTATIONS or len(labels) < 2)
     ]
+
+
+def as_classes(guesses: Iterable[Any], default: Any) -> list[Any]:
+    """Each guess as it is, or `default` for one that could be no class's name."""
+    return [value if _may_be_class(value) else default for value in map(_as_value, guesses)]
 
 
 def _as_value(guess: Any) -> Any:

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import expit, logit, softmax
 from sklearn.preprocessing import normalize
 
-from skactive._numerics.matrices import blocks
+from skactive._numerics.matrices import blocks, with_ones
 from skactive._numerics.softmax import fit_softmax
 from skactive._typing import FloatArray, IntArray
 
@@ -15,11 +15,10 @@ _NEIGHBORS, _SEARCHED_ROWS = 10, 10_000
 _SMOOTHING, _SMOOTHING_STEPS = 0.75, 8  # the share of a row that comes from its neighbours
 _MEAN_ROUNDS, _MEAN_SHARPNESS = 6, 30
 _POOL_WEIGHT = 6.5  # in a class mean, the labels that a class's unlabelled rows are worth
-_MEAN_WEIGHT, _SMOOTHED_WEIGHT, _LABEL_WEIGHT = 3.0, 0.5, 3.0
+_MEAN_WEIGHT, _SMOOTHED_WEIGHT, _LABEL_WEIGHT = 2.0, 0.5, 3.0
 _PSEUDO_WEIGHT, _PSEUDO_SHARPNESS = 65.0, 2.0  # the first is for each class
 _BALANCE, _EVEN_COUNT = 0.4, 5
-_DESCRIPTION_SHARPNESS, _PRIOR_TRUST = 10, 0.9
-_INTERCEPT_SCALE = 1.0
+_PRIOR_TRUST = 0.9
 #: The prior variance of a coefficient, as C is in LogisticRegression.
 PRIOR_VARIANCE = 10.0
 
@@ -46,14 +45,17 @@ def description_trust(rows: Evidence) -> FloatArray:
         return trust
     is_labeled = rows.labels.any(axis=1)
     centers = normalize(rows.descriptions[:, is_described].T @ rows.Z)
-    nearness = softmax(_DESCRIPTION_SHARPNESS * rows.Z[is_labeled] @ centers.T, axis=1)
+    cosines = rows.Z[is_labeled] @ centers.T
+    # In standard units, so that descriptions which are all alike are refuted as quickly.
+    scores = cosines / (cosines.std(axis=1, keepdims=True) + 1e-9)
+    nearness = softmax(np.sqrt(np.log(len(centers))) * scores, axis=1)
     ratios = 0.2 + 0.8 * len(centers) * nearness  # even an apt description misses some rows
     log_ratios = (rows.labels[is_labeled][:, is_described] * np.log(ratios)).sum(axis=0)
     share = _PRIOR_TRUST
     for _ in range(50):
         chances = expit(logit(share) + log_ratios)
         share = (chances.sum() + 2 * _PRIOR_TRUST) / (len(chances) + 2)
-    trust[is_described] = np.minimum(chances / _PRIOR_TRUST, 1)
+    trust[is_described] = np.minimum(chances / expit(logit(_PRIOR_TRUST)), 1)
     return trust
 
 
@@ -78,12 +80,13 @@ def self_train(rows: Evidence, trust: FloatArray) -> tuple[FloatArray, FloatArra
         [
             (Z[is_known], known[is_known]),
             (smoothed[is_known], known[is_known] * _SMOOTHED_WEIGHT),
-            (means, np.diag(presence * _MEAN_WEIGHT)),
+            (means, np.diag(presence * _MEAN_WEIGHT / (1 + rows.labels.sum(axis=0)))),
         ]
     )
     logits = _PSEUDO_SHARPNESS * (smoothed @ coef.T + intercept)
     pseudo_labels = _PSEUDO_WEIGHT * weights * _balanced(logits, weights, shares)
-    return _logistic([(Z, known * _LABEL_WEIGHT + pseudo_labels)], max_iter=30)
+    coef, intercept = _logistic([(Z, known * _LABEL_WEIGHT + pseudo_labels)], max_iter=30)
+    return coef / _PSEUDO_SHARPNESS, intercept / _PSEUDO_SHARPNESS
 
 
 def smooth(Z: FloatArray, pool: IntArray) -> FloatArray:
@@ -124,6 +127,6 @@ def _logistic(
 ) -> tuple[FloatArray, FloatArray]:
     Z, counts = (np.vstack(each) for each in zip(*parts, strict=True))
     scale = PRIOR_VARIANCE**0.5
-    Z = np.column_stack([Z, np.full(len(Z), _INTERCEPT_SCALE)]).astype(np.float32) * scale
+    Z = with_ones(Z).astype(np.float32) * scale
     W = fit_softmax(Z, counts, max_iter=max_iter)[0] * scale
-    return W[:-1].T, W[-1] * _INTERCEPT_SCALE
+    return W[:-1].T, W[-1]

@@ -1,4 +1,4 @@
-"""What both semi-supervised classifiers promise."""
+"""What the semi-supervised classifiers promise."""
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skactive.semi_supervised import CoTrainingClassifier, EntropyRegularizedClassifier
+from skactive.semi_supervised import (
+    CoTrainingClassifier,
+    EntropyRegularizedClassifier,
+    FewShotClassifier,
+)
 
-MODELS = [CoTrainingClassifier(n_rounds=2, random_state=0), EntropyRegularizedClassifier()]
+MODELS = [
+    CoTrainingClassifier(n_rounds=2, random_state=0),
+    EntropyRegularizedClassifier(),
+    FewShotClassifier(),
+]
 X, Y = make_blobs(90, n_features=4, centers=3, cluster_std=2.0, random_state=0)
 FEW = np.where(np.arange(90) < 20, Y, -1)
 NAMES = np.array(["billing", "bug", "praise", -1], dtype=object)
