@@ -221,7 +221,10 @@ class FewShotClassifier(SemiSupervisedClassifier):
         np.add.at(labels, (inverse[:size], codes), weights)
         np.add.at(descriptions, (inverse[size:], owners), np.bincount(owners)[owners] ** -0.5)
         labels, unlabeled = labels[:, :UNLABELED], labels[:, UNLABELED]
-        self._center = Z.mean(axis=0)
+        known = labels + descriptions
+        known = known[:, known.any(axis=0)]
+        # The pool's mean alone would lie within a dominant class, and split it.
+        self._center = (Z.mean(axis=0) + (known / known.sum(axis=0)).mean(axis=1) @ Z) / 2
         spread = np.sqrt(Z.var(axis=0).sum()) or 1.0
         self._height = spread * min(1, 4 / np.sqrt(vectors.shape[1]))
         unlabeled = unlabeled * ~labels.any(axis=1)

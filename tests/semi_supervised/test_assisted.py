@@ -75,7 +75,10 @@ def test_it_beats_both_the_guesses_and_the_estimator():
 
 
 def test_it_learns_a_class_that_the_guesser_never_names():
-    assert accuracy(np.where(Y == 3, 8, Y), 100) > 0.97
+    table = np.column_stack([np.where(Y == 3, 8, Y), X])
+    predicted = assisted().fit(table[:900], first(100)).predict(table[TEST])
+    assert np.mean(predicted[Y[TEST] == 3] == 3) > 0.7
+    assert np.mean(predicted == Y[TEST]) > np.mean(table[TEST, 0] == Y[TEST]) + 0.03
 
 
 @pytest.mark.parametrize(

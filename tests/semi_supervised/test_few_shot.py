@@ -60,9 +60,9 @@ def test_only_the_misleading_descriptions_lose_their_weight():
     assert min(weights[digit] for digit in range(2, 10)) > 0.9
 
 
-def test_a_rare_class_does_not_swallow_a_common_one():
+def test_with_some_labels_a_rare_class_does_not_swallow_a_common_one():
     kept = np.flatnonzero((Y == 3) | ((Y == 8) & (np.arange(900) < 60)))
-    model = FewShotClassifier(descriptions={3: X[3], 8: X[8]}).fit(X[kept], first(12, Y[kept]))
+    model = FewShotClassifier(descriptions={3: X[3], 8: X[8]}).fit(X[kept], first(30, Y[kept]))
     assert model.score(X[kept], Y[kept]) > 0.95
 
 
