@@ -15,6 +15,7 @@ _NEIGHBORS, _SEARCHED_ROWS = 10, 10_000
 _SMOOTHING, _SMOOTHING_STEPS = 0.75, 8  # the share of a row that comes from its neighbours
 _MEAN_ROUNDS, _MEAN_SHARPNESS = 6, 30
 _POOL_WEIGHT = 6.5  # in a class mean, the labels that a class's unlabelled rows are worth
+_FULL_CLASS = 20  # with fewer unlabelled rows for each class, the pool is worth less
 _MEAN_WEIGHT, _SMOOTHED_WEIGHT, _LABEL_WEIGHT = 2.0, 0.5, 3.0
 _PSEUDO_WEIGHT, _PSEUDO_SHARPNESS = 65.0, 2.0  # the first is for each class
 _BALANCE, _EVEN_COUNT = 0.4, 5
@@ -40,7 +41,7 @@ def description_trust(rows: Evidence) -> FloatArray:
     for one that is not. The share of apt ones is learned too, so it judges classes with no label.
     """
     is_described = rows.descriptions.any(axis=0)
-    trust = np.zeros(len(is_described))
+    trust = np.zeros(rows.descriptions.shape[1])
     if not is_described.any():
         return trust
     is_labeled = rows.labels.any(axis=1)
@@ -67,7 +68,7 @@ def self_train(rows: Evidence, trust: FloatArray) -> tuple[FloatArray, FloatArra
         return _logistic([(Z[is_known], known[is_known] * _LABEL_WEIGHT)])
     presence = np.minimum(counts, 1)  # of a class that only a doubtful description stands for
     shares = counts + _EVEN_COUNT * presence + 1e-9
-    weights = (rows.unlabeled * presence.sum() / rows.unlabeled.sum())[:, None]
+    weights = rows.unlabeled[:, None] / max(rows.unlabeled.sum() / presence.sum(), _FULL_CLASS)
     smoothed = smooth(Z, np.flatnonzero(rows.labels.any(axis=1) | (rows.unlabeled > 0)))
 
     means = normalize(own := known.T @ smoothed)
