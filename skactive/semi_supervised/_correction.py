@@ -1,4 +1,4 @@
-"""The last step of AssistedClassifier: logits that start at the guesses, and move with labels."""
+"""The maths of AssistedClassifier: logits that start at the guesses, and move with labels."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

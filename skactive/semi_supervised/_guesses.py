@@ -175,6 +175,21 @@ def guessed_classes(
     ]
 
 
+def is_minus_one_a_class(guesses: Iterable[Any], labels: list[Any], classes: Any) -> bool:
+    """For a y of numbers that has -1 beside these `labels`. Otherwise it marks unlabelled rows."""
+    if classes is not None:
+        return -1 in list(classes)
+    guessed = {_folded(value) for value in as_classes(guesses, None)} - {None}
+    if set(labels) == {1} and guessed <= {-1, 1}:
+        return True
+    if -1 in guessed:
+        raise ValueError(
+            "-1 is in y and among the guesses, so it may be a class or mean 'unlabelled'. Pass "
+            "`classes` to say which. A missing guess is None or NaN."
+        )
+    return False
+
+
 def as_classes(guesses: Iterable[Any], default: Any) -> list[Any]:
     """Each guess as it is, or `default` for one that could be no class's name."""
     return [value if _may_be_class(value) else default for value in map(_as_value, guesses)]

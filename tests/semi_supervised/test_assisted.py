@@ -143,6 +143,7 @@ def test_minus_one_as_a_class():
     rows = column(-1, 0, 1)
     assert assisted(guess="guess").fit(column(-1, 1), [-1, 1]).classes_.tolist() == [-1, 1]
     assert assisted(guess="guess").fit(column(0, 1), [-1, 1]).classes_.tolist() == [0, 1]
+    assert assisted(guess="guess").fit(column(2, 1), [-1, 1]).classes_.tolist() == [1, 2]
     model = assisted(guess="guess", classes=[-1, 0, 1]).fit(rows, [-1, 0, 1])
     assert model.predict(rows).tolist() == [-1, 0, 1]
     with pytest.raises(ValueError, match="Pass `classes`"):
