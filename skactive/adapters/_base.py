@@ -29,13 +29,16 @@ class FitPolicy:
     reads_rows_lazily : bool
         Whether the model reads `X[i]` a batch at a time, so that a Dataset need not be loaded.
     learns_from_pool : bool
-        Whether a learner hands the model a sample of each query's pool, marked -1.
+        Whether a learner hands the model a sample of each query's pool, as unlabelled rows.
+    unlabeled_marker : object
+        What a semi-supervised model takes in y for a row with no label.
     """
 
     warm_start_learns = True
     partial_fit_on_all_rows = False
     reads_rows_lazily = False
     learns_from_pool = False
+    unlabeled_marker: Any = -1
 
     def needs_labels(self, estimator: Any) -> bool:
         """False for a model that learns from the pool, and can be fitted before the first label."""

@@ -32,6 +32,10 @@ from skactive.adapters._pipelines import (
 from skactive.adapters._registry import adapter_class, fit_policy
 
 _REMEDY = "Wrap the model in SelfTrainingClassifier, or leave X_unlabeled out."
+_MINUS_ONE = (
+    "A semi-supervised classifier takes the label -1 for 'unlabelled'. Pass such rows as "
+    "X_unlabeled, and if -1 is a real class, give it another name."
+)
 _SWALLOWED = "Training interrupted by user"
 
 
@@ -271,11 +275,8 @@ def _fit_with_unlabeled(
     fresh: Any, X: Rows, y: np.ndarray, X_unlabeled: Rows, params: Mapping[str, Any]
 ) -> None:
     """Fit `fresh` on the labelled rows, followed by any others under the marker."""
-    if -1 in y.tolist():
-        raise ValueError(
-            "A semi-supervised classifier takes the label -1 for 'unlabelled'. Pass such rows as "
-            "X_unlabeled, and if -1 is a real class, give it another name."
-        )
+    if (marker := fit_policy(fresh).unlabeled_marker) in y.tolist():
+        raise ValueError(_MINUS_ONE)
     final, n_extra = split(fresh)[1], 0 if X_unlabeled is None else n_rows(X_unlabeled)
     if n_extra:
         check_takes_unlabeled(fresh)
@@ -287,14 +288,17 @@ def _fit_with_unlabeled(
     }
     if PropagationAdapter.handles(final):  # which cannot sort strings with -1
         classes, codes = np.unique(y, return_inverse=True)
-        fresh.fit(X, _marked(codes, n_extra), **params)
+        fresh.fit(X, np.append(codes, np.full(n_extra, marker)), **params)
         final.classes_, final.transduction_ = classes, classes[final.transduction_]
-    elif -1 in list(fresh.fit(X, _marked(y, n_extra), **params).classes_):
+        return
+    # Booleans would turn into numbers beside the marker. Only our own models can keep them.
+    kept_apart = "USb" if getattr(final, "_takes_unlabeled", False) else "US"
+    labels = y.astype(object) if y.dtype.kind in kept_apart else y
+    known = list(fresh.fit(X, np.append(labels, np.full(n_extra, marker)), **params).classes_)
+    if marker in known:
         raise ValueError(f"{type(final).__name__} took 'unlabelled' for a class. {_REMEDY}")
-
-
-def _marked(y: np.ndarray, n_extra: int) -> np.ndarray:
-    return np.append(y.astype(object) if y.dtype.kind in "US" else y, np.full(n_extra, -1))
+    if -1 in y.tolist() and -1 not in known:
+        raise ValueError(_MINUS_ONE)
 
 
 def _settings(estimator: Any) -> list[tuple[str, Any]]:

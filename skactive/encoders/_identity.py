@@ -94,8 +94,8 @@ def _computes(value: Any) -> bool:
     return _is_model(value) or (hasattr(type(value), "add") and not isinstance(value, set))
 
 
-def _is_code_or_model(value: Any) -> bool:
-    return _is_model(value) or isinstance(value, FunctionType | type | ModuleType | np.ndarray)
+def _is_plain_variable(value: Any) -> bool:
+    return isinstance(value, (*_SCALARS, list, dict, set, os.PathLike))
 
 
 def _is_constant(value: Any) -> bool:
@@ -128,9 +128,9 @@ class _Digester:
     def _parts(self, value: Any, fitted: bool, in_class: bool) -> Any:
         kind = type(value)
         if kind in (list, tuple):
-            return [kind.__name__, *self._each(value, fitted)]
+            return [kind.__name__, *self._each(value, fitted, in_class)]
         if kind is dict:
-            return ["dict", self._each(value, fitted), self._each(value.values(), fitted)]
+            return ["dict", self._each(value, fitted), self._each(value.values(), fitted, in_class)]
         if kind in (set, frozenset):
             return {content_key(each) for each in self._each(value, fitted)}
         if isinstance(value, np.ndarray) and value.dtype.kind == "O":
@@ -152,7 +152,7 @@ class _Digester:
             return ["plumbing"]
         if isinstance(value, BaseEstimator):
             return self._estimator(value, fitted)
-        return self._object(value)
+        return self._object(value, in_class)
 
     def _estimator(self, estimator: Any, fitted: bool) -> list[Any]:
         if isinstance(estimator, FrozenEstimator):
@@ -192,17 +192,19 @@ class _Digester:
         if not is_installed:
             for name in sorted((read | changed) & function.__globals__.keys() - used.keys()):
                 # The settings of a class are its parameters, so its module's variables are not.
-                if not in_class or _is_code_or_model(function.__globals__[name]):
+                if not (in_class and _is_plain_variable(function.__globals__[name])):
                     used[name] = function.__globals__[name]
         used = {name: each for name, each in used.items() if name not in changed or _computes(each)}
         definition = self._each([code, function.__defaults__, function.__kwdefaults__])
         return ["function", definition, list(used), self._each(used.values(), in_class=in_class)]
 
-    def _object(self, value: Any) -> list[Any]:
+    def _object(self, value: Any, in_class: bool) -> list[Any]:
         reducer = copyreg.dispatch_table.get(type(value))
         try:
             recipe: Any = reducer(value) if reducer else value.__reduce_ex__(4)
-        except (TypeError, pickle.PicklingError) as error:
+        except (TypeError, RuntimeError, pickle.PicklingError) as error:
+            if in_class:  # a connection or a client, whose answers no digest could cover
+                return ["service", *_name(type(value))]
             raise TypeError(
                 f"CachedEncoder cannot tell this transformer from others, as it depends on a "
                 f"{type(value).__name__}, whose content cannot be read ({error}). Write a "
@@ -213,7 +215,7 @@ class _Digester:
             wrapped = self._each([getattr(value, "__wrapped__", None)])
             return ["global", getattr(value, "__module__", None), recipe, wrapped]
         items = [None if each is None else list(each) for each in recipe[3:5]]
-        return ["object", *self._each([*recipe[:3], *items])]
+        return ["object", *self._each([*recipe[:3], *items], in_class=in_class)]
 
 
 def _is_data(value: Any) -> bool:

@@ -13,7 +13,7 @@ from skactive._data import n_rows
 from skactive._typing import FloatArray, Rows
 from skactive._utils import with_parameters
 from skactive.adapters._pipelines import split_unsupervised, takes_texts
-from skactive.semi_supervised._corrector import AssistedAdapter, Corrector
+from skactive.semi_supervised._corrector import AssistedAdapter, Corrector, marker_in
 from skactive.semi_supervised._guesses import (
     GuessColumns,
     as_table,
@@ -37,8 +37,8 @@ class AssistedClassifier(SemiSupervisedClassifier):
         It gets the other columns of X; a text vectoriser gets the one that is left as texts. A
         Pipeline's leading unsupervised steps are fitted on all rows, and the rest on the labels.
     guess : str or int
-        The name or the position of the column of guesses. Case, quotes, underscores and a full
-        stop do not matter. A guess that is missing or names no class counts as none.
+        The name or the position of the column of guesses. Case, quotes, hyphens, underscores
+        and a full stop do not matter. A guess that is missing or names no class counts as none.
     confidence : str or int, optional
         A column of numbers that are higher for surer guesses, on any scale, and may be missing.
     classes : list, optional
@@ -90,8 +90,8 @@ class AssistedClassifier(SemiSupervisedClassifier):
         ----------
         X : data frame, dict of columns, or array of shape (n, n_features)
         y : array of shape (n,)
-            Classes, and -1 for each unlabelled row. If the classes are -1 and 1, or `classes` has
-            -1, it is a class.
+            Classes, and None or -1 for each unlabelled row. -1 is a class if y also has None, if
+            `classes` has it, or if the labels and the guesses are -1 and 1.
         **params
             Arguments for the estimator's `fit`. `sample_weight` weighs the correction too.
         """
@@ -121,6 +121,9 @@ class AssistedClassifier(SemiSupervisedClassifier):
         tags.input_tags.string = True
         tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
         return tags
+
+    def _marker_in(self, y: Any) -> Any:
+        return None if -1 in getattr(self, "classes_", np.empty(0)).tolist() else marker_in(y)
 
     def _parts(self) -> tuple[GuessColumns, Corrector]:
         if not hasattr(self.estimator, "__sklearn_tags__") or not is_classifier(self.estimator):

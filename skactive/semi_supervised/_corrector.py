@@ -1,6 +1,5 @@
 """AssistedClassifier after its steps: the part that committees refit, and its adapter."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -21,13 +20,14 @@ from skactive.adapters._fitting import (
 from skactive.adapters._model import Model
 from skactive.semi_supervised._correction import Correction
 from skactive.semi_supervised._guesses import (
-    NO_CLASS,
     as_classes,
     guess_codes,
     guessed_classes,
     is_minus_one_a_class,
+    warn_if_mostly_unused,
 )
 from skactive.semi_supervised._labels import (
+    UNLABELED,
     SemiSupervisedClassifier,
     checked_weights,
     joined_classes,
@@ -45,6 +45,7 @@ _NO_CLASSES = (
 
 class AssistedPolicy(FitPolicy):
     learns_from_pool = True
+    unlabeled_marker = None
 
     def needs_labels(self, estimator: Any) -> bool:
         return False
@@ -102,12 +103,7 @@ class Corrector(SemiSupervisedClassifier):
         if len(self.classes_) < 2:
             return self
         rows, codes = self._coded(X), np.searchsorted(self.classes_, labels)
-        if n_rows(rows) and (rows["guess"] == NO_CLASS).all():
-            warnings.warn(
-                f"No guess names a class, so none is used. The guesses are like {X['guess'][0]!r}, "
-                f"and the classes like {self.classes_.tolist()[0]!r}. Write both alike.",
-                stacklevel=3,
-            )
+        warn_if_mostly_unused(X["guess"], rows["guess"], self.classes_)
         taught = take(rows, labeled)
         pool = take(X["inputs"], unlabeled) if is_semi_supervised(self.estimator) else None
         params = {name: _of_rows(value, labeled, len(is_labeled)) for name, value in params.items()}
@@ -143,10 +139,10 @@ class Corrector(SemiSupervisedClassifier):
         return {**X, "guess": guess_codes(X["guess"], self.classes_)}
 
     def _split_labels(self, X: Mapping[str, Rows], y: Any) -> tuple[np.ndarray, BoolArray]:
-        labels, is_labeled = split_labels(y)
-        may_be_class = not is_labeled.all() and labels.dtype.kind not in "UO"
+        labels, is_labeled = split_labels(y, marker := marker_in(y))
+        may_be_class = marker is not None and not is_labeled.all() and labels.dtype.kind not in "UO"
         if may_be_class and is_minus_one_a_class(X["guess"], labels.tolist(), self.classes):
-            return np.ravel(np.asarray(y).tolist()), np.ones_like(is_labeled)
+            return split_labels(y, None)
         return labels, is_labeled
 
     def _fit_estimator(
@@ -189,6 +185,11 @@ class Corrector(SemiSupervisedClassifier):
             ratios = np.log(p / shares + _FLOOR)
             evidence[:, columns] = ratios - ratios.mean(axis=1, keepdims=True)
         return evidence
+
+
+def marker_in(y: Any) -> Any:
+    """None if it marks unlabelled rows in y, which leaves -1 free to be a class."""
+    return None if any(label is None for label in np.ravel(np.asarray(y, object))) else UNLABELED
 
 
 def _of_rows(value: Any, positions: IntArray, n: int) -> Any:

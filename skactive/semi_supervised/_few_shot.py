@@ -1,9 +1,7 @@
 """A classifier that starts from descriptions of the classes, and learns from the pool."""
 
-from collections.abc import Mapping
 from copy import copy
 from dataclasses import KW_ONLY
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +13,20 @@ from sklearn.utils import Tags, check_array, check_consistent_length, get_tags
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skactive._data import as_rows, concat, loaded, n_rows, take
-from skactive._data.columns import is_missing
+from skactive._checks import check_option
+from skactive._data import as_rows, concat, loaded, n_rows
 from skactive._numerics.matrices import dense, stack
 from skactive._typing import FloatArray, IntArray, Matrix, Rows
 from skactive._utils import with_parameters
 from skactive.adapters._base import FisherMixin, FitPolicy, Likelihood, Prior
 from skactive.adapters._pipelines import check_texts, transform
+from skactive.semi_supervised._descriptions import (
+    about_descriptions,
+    are_texts,
+    check_spelling,
+    described_rows,
+    joined_like,
+)
 from skactive.semi_supervised._labels import (
     UNLABELED,
     SemiSupervisedClassifier,
@@ -35,6 +40,7 @@ from skactive.semi_supervised._self_training import (
     self_train,
 )
 
+_WILD = 5  # times the median distance from the middle
 _MAX_SPARSE_COLUMNS, _DIRECTIONS = 1_000, 400
 
 
@@ -45,7 +51,12 @@ class FewShotPolicy(FitPolicy):
         return len(self.known_classes(estimator)) < 2
 
     def known_classes(self, estimator: Any) -> list[Any]:
-        return list(_described_rows(estimator.descriptions))
+        return list(described_rows(estimator.descriptions))
+
+    def wrap(self, estimator: Any, classes: Any) -> Any:
+        for label in () if classes is None else self.known_classes(estimator):
+            check_option(label, "class in descriptions,", list(np.asarray(classes).tolist()))
+        return estimator
 
 
 class FewShotAdapter(FisherMixin):
@@ -62,7 +73,7 @@ class FewShotAdapter(FisherMixin):
         last.encoder = last.encoder_ = None
         if not is_fitted:
             return [estimator.encoder], last
-        last.descriptions = estimator._encoded_descriptions
+        last.descriptions = estimator._encoded
         return [estimator.encoder_], last
 
     def embed(self, X: Rows) -> Rows:
@@ -87,8 +98,9 @@ class FewShotClassifier(SemiSupervisedClassifier):
         By default X holds the vectors already.
     descriptions : dict or list, optional
         For each class a text, or a list of texts or of example rows. With no encoder they are
-        vectors. A list of class names describes each by its name, with spaces for underscores.
-        Other classes may still turn up in the labels.
+        vectors. They do not pass through the steps of a Pipeline that this model ends. A list of
+        class names describes each by its name, with spaces for underscores. Other classes may
+        still turn up in the labels.
 
     Attributes
     ----------
@@ -137,20 +149,22 @@ class FewShotClassifier(SemiSupervisedClassifier):
         sample_weight : array of shape (n,), optional
             A row of weight 2 counts as two copies of it.
         """
-        described = _described_rows(self.descriptions)
-        vectors, encoded = self._fit_encoder(X, described)
+        described = described_rows(self.descriptions)
+        vectors, encoded = self._fit_encoder(X, [*described.values()])
         self.classes_, codes = encode_labels(y, known=list(described))
+        check_spelling(self.classes_, described)
         check_consistent_length(vectors, codes)
         weights = checked_weights(sample_weight, codes, needs_labels=not described)
         position = {label: index for index, label in enumerate(self.classes_.tolist())}
-        owners = [position[label] for label, rows in encoded.items() for _ in range(n_rows(rows))]
+        sizes = [*map(n_rows, described.values())]
+        owners = np.repeat(np.array([position[label] for label in described], dtype=int), sizes)
         used = np.flatnonzero(weights)
-        vectors = stack([vectors[used], *encoded.values()])
+        vectors = stack([vectors[used], encoded])
         self._projection = _projection(vectors) if sparse.issparse(vectors) else None
-        rows = self._evidence(vectors, codes[used], weights[used], np.array(owners, dtype=int))
+        rows = self._evidence(vectors, codes[used], weights[used], owners)
         trust = description_trust(rows)
         self._coef, self._intercept = self_train(rows, trust)
-        self._encoded_descriptions = encoded
+        self._encoded = {label: encoded[owners == position[label]] for label in described}
         self.description_weights_ = {label: float(trust[position[label]]) for label in described}
         return self
 
@@ -171,43 +185,44 @@ class FewShotClassifier(SemiSupervisedClassifier):
             tags.input_tags = get_tags(self.encoder).input_tags
         return tags
 
-    def _fit_encoder(self, X: Rows, described: dict[Any, Rows]) -> tuple[Matrix, dict[Any, Matrix]]:
-        """The vectors of X, and those of each class's descriptions."""
-        self.encoder_, parts = None, list(described.values())
-        is_empty = bool(parts) and not n_rows(X := loaded(as_rows(X)))
+    def _fit_encoder(self, X: Rows, parts: list[Rows]) -> tuple[Matrix, Matrix]:
+        """The vectors of X, and those of the descriptions."""
+        X = loaded(as_rows(X)) if parts or self.encoder is not None else X
+        is_empty = bool(parts) and not n_rows(X)
+        self._check_encoder(X, parts)
+        described: Rows = joined_like(parts, X) if parts else None
+        self.encoder_ = None
         if self.encoder is not None:
-            check_texts(self.encoder, X := loaded(as_rows(X)), "X")
-            parts = [concat(parts)] if parts else []
-            is_column = len(getattr(X, "shape", ())) < 2 and not isinstance(X, Mapping)
-            seen = parts if is_empty else [*parts, X] if is_column else [X]
-            self.encoder_ = clone(self.encoder).fit(concat(seen))
-            parts = [transform([self.encoder_], rows) for rows in parts]
-            X = parts[0][:0] if is_empty else transform([self.encoder_], X)
-        elif any(map(_are_texts, parts)):
+            with about_descriptions():
+                seen = X if described is None else described if is_empty else concat([X, described])
+            self.encoder_ = clone(self.encoder).fit(seen, None)
+        steps = [] if self.encoder_ is None else [self.encoder_]
+        if described is not None:
+            with about_descriptions():
+                described = check_array(transform(steps, described), accept_sparse="csr")
+        X = described[:0] if is_empty else transform(steps, X)
+        X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=int(not is_empty))
+        if described is not None and described.shape[1] != X.shape[1]:
+            raise ValueError(
+                f"A description has {described.shape[1]} features, but the rows have {X.shape[1]}. "
+                "Encode both with the same model."
+            )
+        return X, X[:0] if described is None else described
+
+    def _check_encoder(self, X: Rows, parts: list[Rows]) -> None:
+        if self.encoder is not None:
+            check_texts(self.encoder, X, "X")
+        elif any(map(are_texts, parts)):
             raise ValueError(
                 "The descriptions are texts, and there is no encoder to turn them into vectors. "
                 "Pass the encoder to FewShotClassifier itself, not before it in a Pipeline, or "
                 "describe each class by vectors."
             )
-        elif not is_empty and _are_texts(X):
+        elif are_texts(X):
             raise ValueError(
                 "X holds texts, and FewShotClassifier needs vectors. Pass an encoder, such as "
                 "CachedEncoder(TextEncoder()) from skactive.encoders."
             )
-        given = [
-            check_array(rows, accept_sparse="csr", input_name="descriptions") for rows in parts
-        ]
-        X = given[0][:0] if is_empty else X
-        X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=int(not is_empty))
-        if widths := {rows.shape[1] for rows in given} - {X.shape[1]}:
-            raise ValueError(
-                f"A description has {widths.pop()} features, but the rows have {X.shape[1]}. "
-                "Encode both with the same model."
-            )
-        ends = np.cumsum([0, *map(n_rows, described.values())])
-        joined = stack(given) if given else X
-        spans = zip(described, ends, ends[1:], strict=False)
-        return X, {label: joined[start:end] for label, start, end in spans}
 
     def _evidence(
         self, vectors: Matrix, codes: IntArray, weights: FloatArray, owners: IntArray
@@ -224,8 +239,9 @@ class FewShotClassifier(SemiSupervisedClassifier):
         known = labels + descriptions
         known = known[:, known.any(axis=0)]
         # The pool's mean alone would lie within a dominant class, and split it.
-        self._center = (Z.mean(axis=0) + (known / known.sum(axis=0)).mean(axis=1) @ Z) / 2
-        spread = np.sqrt(Z.var(axis=0).sum()) or 1.0
+        tame = _tamed(Z)
+        self._center = (tame.mean(axis=0) + (known / known.sum(axis=0)).mean(axis=1) @ tame) / 2
+        spread = np.sqrt(tame.var(axis=0).sum()) or 1.0
         self._height = spread * min(1, 4 / np.sqrt(vectors.shape[1]))
         unlabeled = unlabeled * ~labels.any(axis=1)
         return Evidence(self._on_sphere(Z).astype(np.float32), labels, descriptions, unlabeled)
@@ -246,37 +262,16 @@ class FewShotClassifier(SemiSupervisedClassifier):
         return normalize(np.column_stack([Z - self._center, np.full(len(Z), self._height)]))
 
 
-def _described_rows(descriptions: Any) -> dict[Any, Rows]:
-    """The rows that describe each class."""
-    if descriptions is None:
-        return {}
-    if not hasattr(descriptions, "items"):
-        if isinstance(descriptions, str) or not all(isinstance(name, str) for name in descriptions):
-            raise TypeError(
-                "descriptions must be a dict from each class to a text or a list of examples, or "
-                f"a list of class names, got {descriptions!r:.80}."
-            )
-        return {str(name): [name.replace("_", " ")] for name in descriptions}
-    described = {}
-    for label, value in descriptions.items():
-        is_single = not hasattr(value, "__len__") or isinstance(value, str | bytes)
-        rows = [value] if is_single and not sparse.issparse(value) else as_rows(value)
-        is_flat = len(getattr(rows, "shape", ())) < 2 and not isinstance(rows, Mapping)
-        rows = list(rows) if is_flat else rows
-        if not n_rows(rows) or (is_flat and any(_is_blank(row) for row in rows)):
-            raise ValueError(f"The description of {label!r} is empty. Fill it in, or leave it out.")
-        is_vector = is_flat and isinstance(take(rows, slice(1))[0], Real)
-        described[label] = np.array([rows]) if is_vector else rows
-    return described
-
-
-def _are_texts(X: Rows) -> bool:
-    is_column = isinstance(X, list) or getattr(X, "ndim", None) == 1
-    return is_column and isinstance(next(iter(X), None), str)
-
-
-def _is_blank(row: Any) -> bool:
-    return is_missing(row) or (isinstance(row, str) and not row.strip())
+def _tamed(Z: FloatArray) -> FloatArray:
+    """Z with its wild rows drawn in, since one of them could move the mean past all the others."""
+    middle = np.median(Z[:: 1 + len(Z) // 500], axis=0)
+    lengths = np.linalg.norm(Z - middle, axis=1, keepdims=True)
+    limit = _WILD * np.median(lengths)
+    return (
+        np.where(lengths > limit, middle + (Z - middle) * limit / (lengths + 1e-300), Z)
+        if limit
+        else Z
+    )
 
 
 def _projection(vectors: Matrix) -> Matrix:

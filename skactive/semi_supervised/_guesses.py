@@ -1,6 +1,6 @@
 """Reading a machine's guesses: their columns in X, and which class each one names."""
 
-import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
@@ -17,6 +17,7 @@ from skactive._data.rows import as_frame
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive._utils import with_parameters
 from skactive.adapters._pipelines import fit_unsupervised, transform
+from skactive.semi_supervised._labels import folded
 
 NO_CLASS = -1
 _RARE = 0.1  # of the commonest guess's count. A rarer value needs a label to count as a class
@@ -27,7 +28,7 @@ _REFUTATIONS = 5
 class GuessColumns(BaseEstimator):
     """Parts X into `guess`, `confidence`, and `inputs`: the other columns after `leading` steps.
 
-    With `as_texts`, a single other column is passed on as a list.
+    With `as_texts`, the one other column is passed on as a list.
     """
 
     guess: Any
@@ -41,7 +42,15 @@ class GuessColumns(BaseEstimator):
 
     def fit_transform(self, X: Rows, y: Any = None) -> dict[str, Rows]:
         parts = self._parted(X)
-        self.steps_, parts["inputs"] = fit_unsupervised(self.leading, parts["inputs"])
+        try:
+            self.steps_, parts["inputs"] = fit_unsupervised(self.leading, parts["inputs"])
+        except Exception as error:
+            if not self.as_texts:
+                error.add_note(
+                    "AssistedClassifier gives its estimator a table of the other columns. For a "
+                    "step that takes texts, use make_column_transformer((step, 'text'))."
+                )
+            raise
         return parts
 
     def transform(self, X: Rows) -> dict[str, Rows]:
@@ -68,12 +77,17 @@ class GuessColumns(BaseEstimator):
                 f"X has {len(found)} feature(s), all of them about the guess. Add the columns from "
                 "which the model can learn where the guesses are wrong, such as the text."
             )
-        is_text = len(others) == 1 and self.as_texts
+        if self.as_texts and len(others) > 1:
+            raise ValueError(
+                "The estimator starts with a text vectoriser, which takes one column, but beside "
+                f"the guess X has {[names[i] for i in others] if names else others!s:.200}. Drop "
+                "the others, name the `confidence`, or choose the text with a ColumnTransformer."
+            )
         confidence = _column(X, found["confidence"]) if len(found) > 1 else np.zeros(n_rows(X))
         return {
             "guess": np.fromiter(_column(X, found["guess"]), object, n_rows(X)),
             "confidence": _as_confidence(confidence, self.confidence),
-            "inputs": _column(X, others[0]) if is_text else _columns(X, others),
+            "inputs": _column(X, others[0]) if self.as_texts else _columns(X, others),
         }
 
 
@@ -141,10 +155,10 @@ def _as_confidence(values: Any, column: Any) -> FloatArray:
 def guess_codes(guesses: Iterable[Any], classes: np.ndarray) -> IntArray:
     """The index of the class that each guess names, or NO_CLASS."""
     exact = {label: index for index, label in enumerate(classes.tolist())}
-    spellings = Counter(map(_folded, exact))
-    near = {key: index for label, index in exact.items() if spellings[key := _folded(label)] == 1}
+    spellings = Counter(map(folded, exact))
+    near = {key: index for label, index in exact.items() if spellings[key := folded(label)] == 1}
     values = list(map(_as_value, guesses))
-    codes = {each: exact.get(each, near.get(_folded(each), NO_CLASS)) for each in set(values)}
+    codes = {each: exact.get(each, near.get(folded(each), NO_CLASS)) for each in set(values)}
     return np.array([codes[value] for value in values], dtype=np.intp)
 
 
@@ -159,19 +173,19 @@ def guessed_classes(
     spelled: dict[Any, Any] = {}
     totals: Counter[Any] = Counter()
     for value, count in counts.most_common():
-        totals[spelled.setdefault(_folded(value), value)] += count
+        totals[spelled.setdefault(folded(value), value)] += count
     if not (ranked := totals.most_common()):
         return []
     is_text = isinstance(labels[0] if labels else ranked[0][0], str)
     ranked = [(value, count) for value, count in ranked if isinstance(value, str) == is_text]
-    refuted = Counter(_folded(_as_value(value)) for value in labeled)
-    taken = set(map(_folded, labels))
+    refuted = Counter(folded(_as_value(value)) for value in labeled)
+    taken = set(map(folded, labels))
     return [
         value
         for rank, (value, count) in enumerate(ranked)
         if (count >= _RARE * ranked[0][1] or (rank < 2 and len(labels) < 2))
-        and _folded(value) not in taken
-        and (refuted[_folded(value)] < _REFUTATIONS or len(labels) < 2)
+        and folded(value) not in taken
+        and (refuted[folded(value)] < _REFUTATIONS or len(labels) < 2)
     ]
 
 
@@ -179,7 +193,7 @@ def is_minus_one_a_class(guesses: Iterable[Any], labels: list[Any], classes: Any
     """For a y of numbers that has -1 beside these `labels`. Otherwise it marks unlabelled rows."""
     if classes is not None:
         return -1 in list(classes)
-    guessed = {_folded(value) for value in as_classes(guesses, None)} - {None}
+    guessed = {folded(value) for value in as_classes(guesses, None)} - {None}
     if set(labels) == {1} and guessed <= {-1, 1}:
         return True
     if -1 in guessed:
@@ -188,6 +202,20 @@ def is_minus_one_a_class(guesses: Iterable[Any], labels: list[Any], classes: Any
             "`classes` to say which. A missing guess is None or NaN."
         )
     return False
+
+
+def warn_if_mostly_unused(guesses: np.ndarray, codes: IntArray, classes: np.ndarray) -> None:
+    """Some guesses are bound to name no class. If most do, they are written in another way."""
+    unused = [
+        each for each in guesses[codes == NO_CLASS] if folded(_as_value(each)) not in (None, "")
+    ]
+    if len(unused) > (n_used := np.sum(codes != NO_CLASS)):
+        warnings.warn(
+            f"Of {len(unused) + n_used:,} guesses, {len(unused):,} name no class and are not used. "
+            f"They are like {unused[0]!r}, and the classes like {classes.tolist()[0]!r}. Write "
+            "both alike.",
+            stacklevel=4,
+        )
 
 
 def as_classes(guesses: Iterable[Any], default: Any) -> list[Any]:
@@ -204,14 +232,4 @@ def _as_value(guess: Any) -> Any:
 
 
 def _may_be_class(value: Any) -> bool:
-    return isinstance(value, int) or (isinstance(value, str) and _folded(value) != "")
-
-
-def _folded(value: Any) -> Any:
-    """What is left of a class's name, however a language model has written it."""
-    if not isinstance(value, str):
-        return value
-    text = re.sub(r"[\s_]+", " ", value).strip(" \"'`*").rstrip(" \"'`*.!").casefold()
-    if re.fullmatch(r"[-+]?\d{1,15}(\.\d+)?", text):
-        return float(text)
-    return {"true": 1, "false": 0}.get(text, text)
+    return isinstance(value, int) or (isinstance(value, str) and folded(value) != "")

@@ -1,5 +1,6 @@
 """Targets in which -1 marks an unlabelled row, and the base class that scores on them."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -22,13 +23,16 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label, so that a search ignores those marked -1."""
-        labels, is_labeled = split_labels(y)
+        labels, is_labeled = split_labels(y, self._marker_in(y))
         if not is_labeled.any():
             raise ValueError("Every y is -1, which means unlabelled. Score on labelled rows.")
         predicted = self.predict(X)
         check_consistent_length(predicted, is_labeled, sample_weight)
         weights = None if sample_weight is None else np.asarray(sample_weight)[is_labeled]
         return float(accuracy_score(labels, predicted[is_labeled], sample_weight=weights))
+
+    def _marker_in(self, y: Any) -> Any:
+        return UNLABELED
 
 
 def encode_labels(y: Any, known: Sequence[Any] = ()) -> tuple[np.ndarray, IntArray]:
@@ -54,12 +58,23 @@ def joined_classes(labels: np.ndarray, known: Sequence[Any]) -> np.ndarray:
     if not len(known):
         return np.unique(labels)
     every = [*np.unique(labels).tolist(), *known]
-    if UNLABELED in known or len({isinstance(each, str) for each in every}) > 1:
+    if len({isinstance(each, str) for each in every}) > 1:
         raise ValueError(
             f"The classes are like {every[0]!r} and {every[-1]!r}. They must be all strings or all "
-            "numbers, and none of them -1. Name the classes as they are labelled."
+            "numbers. Name the classes as they are labelled."
         )
     return np.unique(every)
+
+
+def folded(value: Any) -> Any:
+    """What is left of a class's name, however a person or a language model has written it."""
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"[\s_]+|(?<=\w)-(?=\w)", " ", value)
+    text = text.strip(" \"'`*").rstrip(" \"'`*.!").casefold()
+    if re.fullmatch(r"[-+]?\d{1,15}(\.\d+)?", text):
+        return float(text)
+    return {"true": 1, "false": 0}.get(text, text)
 
 
 def checked_weights(sample_weight: Any, codes: IntArray, needs_labels: bool = True) -> FloatArray:
@@ -77,15 +92,15 @@ def checked_weights(sample_weight: Any, codes: IntArray, needs_labels: bool = Tr
     return weights
 
 
-def split_labels(y: Any) -> tuple[np.ndarray, BoolArray]:
+def split_labels(y: Any, marker: Any = UNLABELED) -> tuple[np.ndarray, BoolArray]:
     """The real labels, and which rows have one."""
-    column = _as_column(y)
-    is_labeled = np.asarray(column != UNLABELED)
+    column = _as_column(y, marker)
+    is_labeled = np.asarray(column != marker)
     labels = column[is_labeled]
     if labels.dtype == object:
         labels = _of_one_type(labels)
     assert_all_finite(labels, input_name="y")
-    if labels.dtype.kind in "UO" and (labels == str(UNLABELED)).any():
+    if marker is not None and labels.dtype.kind in "UO" and (labels == str(UNLABELED)).any():
         raise ValueError(
             "y holds the string '-1', which is what an array of strings turns -1 into. To mark "
             "unlabelled rows among strings, use an array with dtype=object, or a list."
@@ -93,14 +108,15 @@ def split_labels(y: Any) -> tuple[np.ndarray, BoolArray]:
     return labels, is_labeled
 
 
-def _as_column(y: Any) -> np.ndarray:
+def _as_column(y: Any, marker: Any) -> np.ndarray:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     is_list = isinstance(y, list | tuple)
     column = column_or_1d(np.array(y, dtype=object) if is_list else y, warn=True)
     if column.dtype == object:
         for position, label in enumerate(column):
-            if not isinstance(label, str | int | float | np.generic) or label != label:
+            is_class = isinstance(label, str | int | float | np.generic) and label == label
+            if not is_class and label is not marker:
                 raise ValueError(
                     f"y has {label!r} at position {position}, which is not a class. Mark "
                     "unlabelled rows with -1."

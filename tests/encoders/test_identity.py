@@ -115,3 +115,20 @@ def test_a_function_that_depends_on_an_unreadable_object_is_refused():
         encoder = CachedEncoder(FunctionTransformer(lambda X: X * db.total_changes))
         with pytest.raises(TypeError, match=r"depends on a Connection.*Write a transformer"):
             encoder.fit_transform(X)
+
+
+TABLE = pd.DataFrame({"value": [1.0]}, index=["x"])
+
+
+def test_a_global_table_that_a_method_reads_is_part_of_the_encoder(monkeypatch):
+    class Lookup(TransformerMixin, BaseEstimator):
+        def fit(self, X, y=None):
+            return self
+
+        def transform(self, X):
+            return TABLE.loc[X].to_numpy()
+
+    encoder = CachedEncoder(Lookup())
+    assert encoder.fit_transform(["x"]) == 1
+    monkeypatch.setitem(globals(), "TABLE", TABLE * 2)
+    assert encoder.fit_transform(["x"]) == 2

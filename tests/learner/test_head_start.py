@@ -101,6 +101,25 @@ def test_a_bad_row_of_the_pool_is_named_and_can_be_excluded(n_labels):
     assert len(learner.query(pool, exclude=[77])) == 10
 
 
+@pytest.mark.parametrize("classes", [[False, True], [-1, 1], [1, 2]])
+def test_classes_keep_their_type(classes):
+    y = np.array(classes)[(Y == "a").astype(int)]
+    learner = ActiveLearner(ASSISTED, budget=20, random_state=0).fit(FRAME.assign(guess=y), y)
+    assert learner.predict(FRAME.assign(guess=y)).dtype == y.dtype
+    assert learner.score(FRAME.assign(guess=y), y) == 1
+
+
+def test_boolean_labels_give_boolean_predictions():
+    learner = ActiveLearner(FewShotClassifier()).teach(X[:9], Y[:9] == "a")
+    learner.query(X)
+    assert learner.predict(X).dtype == bool
+
+
+def test_a_described_class_must_be_one_of_the_learners():
+    with pytest.raises(ValueError, match="Unknown class in descriptions, 'c'"):
+        ActiveLearner(DESCRIBED, classes=["a", "b"]).query(X)
+
+
 def test_a_swapped_model_is_not_handed_the_pool():
     learner = ActiveLearner(DESCRIBED)
     learner.query(X)

@@ -51,7 +51,7 @@ def column(*values):
 
 
 @parametrize_with_checks([assisted()])
-@pytest.mark.filterwarnings("ignore:No guess names a class")
+@pytest.mark.filterwarnings("ignore:.*name no class")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -106,7 +106,7 @@ def test_a_supervised_step_does_not_make_noise_look_useful():
 @pytest.mark.parametrize(
     ("classes", "written"),
     [
-        (["lost_card", "other"], ["Lost card.", ' "OTHER" ']),
+        (["lost_card", "other"], ["Lost-card.", ' "OTHER" ']),
         ([0, 1], [0.0, "1"]),
         (["0", "1"], [0, 1.0]),
         ([False, True], ["false", 1]),
@@ -146,13 +146,15 @@ def test_minus_one_as_a_class():
     assert assisted(guess="guess").fit(column(2, 1), [-1, 1]).classes_.tolist() == [1, 2]
     model = assisted(guess="guess", classes=[-1, 0, 1]).fit(rows, [-1, 0, 1])
     assert model.predict(rows).tolist() == [-1, 0, 1]
+    assert model.score(rows, [-1, -1, 1]) == 2 / 3
+    assert assisted(guess="guess").fit(rows, [-1, None, 1]).classes_.tolist() == [-1, 0, 1]
     with pytest.raises(ValueError, match="Pass `classes`"):
         assisted(guess="guess").fit(rows, [-1, 0, 1])
 
 
 def test_guesses_that_name_no_class_are_not_dropped_in_silence():
     with pytest.warns(UserWarning, match="like 'positive', and the classes like 'neg'"):
-        assisted(guess="guess").fit(column("positive", "negative"), ["pos", "neg"])
+        assisted(guess="guess").fit(column("pos", "positive", "no"), ["pos", "pos", "neg"])
 
 
 @pytest.mark.parametrize(
@@ -207,6 +209,10 @@ def test_a_row_of_weight_zero_teaches_nothing():
     ("settings", "message"),
     [
         ({"guess": "gues"}, "Did you mean 'guess'"),
+        (
+            {"guess": "guess", "estimator": make_pipeline(TfidfVectorizer(), RidgeClassifier())},
+            "'sure'",
+        ),
         ({"guess": 3}, "has 3 feature"),
         ({"guess": TICKETS["guess"]}, "Put its values into X"),
         ({"guess": "guess", "confidence": "guess"}, "both name"),

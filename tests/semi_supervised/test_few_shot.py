@@ -2,14 +2,18 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skactive.semi_supervised import FewShotClassifier
 from skactive.semi_supervised._self_training import smooth
@@ -73,6 +77,37 @@ def test_texts_with_no_label(encoder, container):
     assert model.predict(container(["a refund", "it crashes"])).tolist() == ["billing", "bug"]
     assert not hasattr(encoder, "vocabulary_")
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(TEXTS), model.predict(TEXTS))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "pool"),
+    [
+        (FrozenEstimator(HashingVectorizer().fit(TEXTS)), TEXTS),
+        (make_column_transformer((TfidfVectorizer(), "text")), pd.DataFrame({"text": TEXTS})),
+        (make_column_transformer((TfidfVectorizer(), "text")), pl.DataFrame({"text": TEXTS})),
+        (
+            make_pipeline(FunctionTransformer(lambda texts: texts.str.lower()), TfidfVectorizer()),
+            pd.Series(TEXTS, index=[9, 9, 0, 3]).str.upper(),
+        ),
+    ],
+)
+def test_texts_reach_the_encoder_in_the_container_of_the_rows(encoder, pool):
+    model = FewShotClassifier(encoder, descriptions=NAMES).fit(pool, [-1] * 4)
+    assert model.predict(pool)[[0, 2]].tolist() == ["billing", "bug"]
+
+
+def test_example_rows_are_aligned_by_name():
+    frame = pd.DataFrame(X).add_prefix("x")
+    examples = {digit: frame.iloc[[digit], ::-1] for digit in range(9)} | {9: frame.iloc[9, ::-1]}
+    model = FewShotClassifier(descriptions=examples).fit(frame, first(0))
+    expected = FewShotClassifier(descriptions=EXAMPLES).fit(X, first(0))
+    assert_array_equal(model.predict(frame), expected.predict(X))
+
+
+@pytest.mark.parametrize("wild", [-999, 1e12])
+def test_one_wild_row_does_no_harm(wild):
+    model = FewShotClassifier().fit(np.vstack([X, np.full(64, wild)]), [*first(50), -1])
+    assert model.score(X_TEST, Y_TEST) > accuracy(None, 50) - 0.01
 
 
 def test_class_names_describe_themselves():
@@ -139,11 +174,21 @@ def test_smoothing_equals_the_sum_written_out():
         (FewShotClassifier(descriptions=NAMES), X, first(0), "no encoder"),
         (FewShotClassifier(descriptions={0: X[0], 1: X[1]}), X[:, :9], first(0), "64 features"),
         (FewShotClassifier(descriptions={"a": X[0], "b": X[1]}), X, first(9), "all strings or all"),
-        (FewShotClassifier(descriptions={-1: X[0], 1: X[1]}), X, first(0), "none of them -1"),
+        (FewShotClassifier(descriptions={-1: X[0], 1: X[1]}), X, first(0), "called -1"),
         (FewShotClassifier(descriptions={0: X[0]}), X, first(0), "two classes"),
         (FewShotClassifier(descriptions={0: X[0], 1: []}), X, first(0), "of 1 is empty"),
         (FewShotClassifier(descriptions={"a": " ", "b": None}), X, first(0), "of 'a' is empty"),
         (FewShotClassifier(descriptions="billing"), X, first(0), "must be a dict"),
+        (FewShotClassifier(descriptions={"A": X[0], "B": X[1]}), X[:2], ["a", -1], "Write both"),
+        (FewShotClassifier(TfidfVectorizer(), descriptions=EXAMPLES), TEXTS, [-1] * 4, "The descr"),
+        (
+            FewShotClassifier(
+                make_column_transformer((TfidfVectorizer(), "a")), descriptions=NAMES
+            ),
+            pd.DataFrame({"a": TEXTS, "b": 0}),
+            [-1] * 4,
+            "has the columns",
+        ),
         (FewShotClassifier(), TEXTS, [0, 0, 1, 1], "Pass an encoder"),
         (
             FewShotClassifier(TfidfVectorizer(), descriptions=NAMES),
