@@ -27,6 +27,7 @@ _FEATURE_VARIANCE, _GUESS_VARIANCE, _INTERCEPT_VARIANCE = 0.6, 0.3, 0.1
 _MEANS, _SPREADS = np.array([1.0, 0, 0, 0]), np.array([0.4, 0.3, 0.3, 0.3])
 _LIKENESS = 0.6  # how much the guesses for like rows count within the first of those
 _CONFUSION_SPREAD = 0.3
+_RELEVANT = 0.4  # the first factor, below which the guesses are in doubt
 _ROUNDS = 4
 _FEW_LABELS = 30  # until about this many, the priors are narrower: a few rows can mislead
 _SAMPLE_ROWS = 2_000
@@ -93,14 +94,22 @@ class Correction:
         """`evidence` is the estimator's, out of fold, and `counts` are the weighted labels."""
         self.unit = (evidence.std() if len(evidence) else 0) or np.inf
         room = ((len(counts) + 1) / (len(counts) + _FEW_LABELS)) ** 0.5
-        self.factors, self.likeness = _MEANS, _LIKENESS * room**2
+        self.factors, self.likeness, self.relevance = _MEANS, _LIKENESS * room**2, 1.0
         self.coef, self.confusions = None, np.zeros((self.n_classes, self.n_classes))
-        if not len(counts):
-            return self
+        if len(counts):
+            self._fit_labels(rows, counts, evidence, room)
+        if abs(self.factors[0]) < _RELEVANT:  # guesses that say little should move little
+            self.relevance = abs(self.factors[0]) / _RELEVANT
+            self._fit_labels(rows, counts, evidence, room)
+        return self
+
+    def _fit_labels(
+        self, rows: Mapping[str, Rows], counts: FloatArray, evidence: FloatArray, room: float
+    ) -> None:
+        """`room` narrows every prior."""
         Z, terms = self._design(rows, evidence)
-        pairs = sparse.kron(
-            sparse.csr_array(self._indicators(rows)[0]), sparse.eye_array(self.n_classes)
-        )
+        guess = sparse.csr_array(self._indicators(rows)[0])
+        pairs = sparse.kron(guess, sparse.eye_array(self.n_classes))
         free = sparse.hstack([sparse.csr_array(terms.reshape(counts.size, -1)), pairs], "csr")
         spreads = narrowest = room * np.append(_SPREADS, np.full(pairs.shape[1], _CONFUSION_SPREAD))
         for _ in range(_ROUNDS):  # EM for priors with heavy tails, which give way to evidence
@@ -112,7 +121,6 @@ class Correction:
             spreads[len(_MEANS) - 1] *= changes[len(_MEANS) - 1] > 0
         self.coef, self.factors = coef * room, _MEANS + changes[: len(_MEANS)]
         self.confusions = changes[len(_MEANS) :].reshape(self.confusions.shape)
-        return self
 
     def probabilities(self, rows: Mapping[str, Rows], evidence: FloatArray) -> FloatArray:
         Z, terms = self._design(rows, evidence)
@@ -127,7 +135,7 @@ class Correction:
         Z, (guess, sureness) = self.scaler(rows["inputs"], n_rows(rows)), self._indicators(rows)
         like = 0 * guess if self.like_rows is None else self.like_rows.predict(Z)
         odds = self._odds(guess, sureness) + self.likeness * like
-        terms = [odds, sureness, like, evidence / self.unit]
+        terms = [odds, self.relevance * sureness, self.relevance * like, evidence / self.unit]
         return self._joined(Z, guess, sureness), np.stack(terms, axis=-1)
 
     def _indicators(self, rows: Mapping[str, Rows]) -> tuple[FloatArray, FloatArray]:
@@ -143,7 +151,8 @@ class Correction:
 
     def _joined(self, Z: Matrix, guess: FloatArray, sureness: FloatArray) -> Matrix:
         constant = np.full((len(guess), 1), _INTERCEPT_VARIANCE**0.5)
-        own = np.hstack([guess * _GUESS_VARIANCE**0.5, sureness * _GUESS_VARIANCE**0.5, constant])
+        scale = self.relevance * _GUESS_VARIANCE**0.5
+        own = np.hstack([guess * scale, sureness * scale, constant])
         if sparse.issparse(Z):
             return sparse.hstack([Z, sparse.csr_array(own)], format="csr")
         return np.hstack([dense(Z), own])

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_array, check_consistent_length, get_tags
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skactive._checks import check_option
 from skactive._data import as_rows, concat, loaded, n_rows
 from skactive._numerics.matrices import dense, stack
-from skactive._typing import FloatArray, IntArray, Matrix, Rows
+from skactive._typing import FloatArray, Matrix, Rows
 from skactive._utils import with_parameters
 from skactive.adapters._base import FisherMixin, FitPolicy, Likelihood, Prior
 from skactive.adapters._pipelines import check_texts, transform
@@ -28,7 +27,6 @@ from skactive.semi_supervised._descriptions import (
     joined_like,
 )
 from skactive.semi_supervised._labels import (
-    UNLABELED,
     SemiSupervisedClassifier,
     checked_weights,
     encode_labels,
@@ -36,11 +34,10 @@ from skactive.semi_supervised._labels import (
 from skactive.semi_supervised._self_training import (
     PRIOR_VARIANCE,
     Evidence,
-    description_trust,
+    placed,
     self_train,
 )
 
-_WILD = 5  # times the median distance from the middle
 _MAX_SPARSE_COLUMNS, _DIRECTIONS = 1_000, 400
 
 
@@ -161,9 +158,11 @@ class FewShotClassifier(SemiSupervisedClassifier):
         used = np.flatnonzero(weights)
         vectors = stack([vectors[used], encoded])
         self._projection = _projection(vectors) if sparse.issparse(vectors) else None
-        rows = self._evidence(vectors, codes[used], weights[used], owners)
-        trust = description_trust(rows)
-        self._coef, self._intercept = self_train(rows, trust)
+        rows = Evidence.of(
+            self._projected(vectors), codes[used], weights[used], owners, len(position)
+        )
+        self._sphere, trust = placed(rows, vectors.shape[1])
+        self._coef, self._intercept = self_train(rows.on(self._sphere), trust)
         self._encoded = {label: encoded[owners == position[label]] for label in described}
         self.description_weights_ = {label: float(trust[position[label]]) for label in described}
         return self
@@ -224,54 +223,16 @@ class FewShotClassifier(SemiSupervisedClassifier):
                 "CachedEncoder(TextEncoder()) from skactive.encoders."
             )
 
-    def _evidence(
-        self, vectors: Matrix, codes: IntArray, weights: FloatArray, owners: IntArray
-    ) -> Evidence:
-        """Merge copies, which would be each other's only neighbours. The descriptions come last."""
-        Z = np.ascontiguousarray(self._projected(vectors))
-        as_bytes = Z.view((np.void, Z.strides[0])).ravel()
-        _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
-        Z, size, n_classes = Z[first], len(codes), len(self.classes_)
-        labels, descriptions = np.zeros((len(Z), n_classes + 1)), np.zeros((len(Z), n_classes))
-        np.add.at(labels, (inverse[:size], codes), weights)
-        np.add.at(descriptions, (inverse[size:], owners), np.bincount(owners)[owners] ** -0.5)
-        labels, unlabeled = labels[:, :UNLABELED], labels[:, UNLABELED]
-        known = labels + descriptions
-        known = known[:, known.any(axis=0)]
-        # The pool's mean alone would lie within a dominant class, and split it.
-        tame = _tamed(Z)
-        self._center = (tame.mean(axis=0) + (known / known.sum(axis=0)).mean(axis=1) @ tame) / 2
-        spread = np.sqrt(tame.var(axis=0).sum()) or 1.0
-        self._height = spread * min(1, 4 / np.sqrt(vectors.shape[1]))
-        unlabeled = unlabeled * ~labels.any(axis=1)
-        return Evidence(self._on_sphere(Z).astype(np.float32), labels, descriptions, unlabeled)
-
     def _features(self, X: Rows) -> FloatArray:
         if self.encoder_ is not None:
             check_texts(self.encoder_, X, "X")
             X = transform([self.encoder_], loaded(as_rows(X)))
         X = validate_data(self, X, accept_sparse="csr", reset=False)
-        return self._on_sphere(self._projected(X))
+        return self._sphere(self._projected(X))
 
     def _projected(self, vectors: Matrix) -> FloatArray:
         Z = vectors if self._projection is None else vectors @ self._projection
         return dense(Z).astype(float, copy=False)
-
-    def _on_sphere(self, Z: FloatArray) -> FloatArray:
-        """A constant column keeps each row's distance from the centre, which matters in few."""
-        return normalize(np.column_stack([Z - self._center, np.full(len(Z), self._height)]))
-
-
-def _tamed(Z: FloatArray) -> FloatArray:
-    """Z with its wild rows drawn in, since one of them could move the mean past all the others."""
-    middle = np.median(Z[:: 1 + len(Z) // 500], axis=0)
-    lengths = np.linalg.norm(Z - middle, axis=1, keepdims=True)
-    limit = _WILD * np.median(lengths)
-    return (
-        np.where(lengths > limit, middle + (Z - middle) * limit / (lengths + 1e-300), Z)
-        if limit
-        else Z
-    )
 
 
 def _projection(vectors: Matrix) -> Matrix:

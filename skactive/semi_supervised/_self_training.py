@@ -1,6 +1,7 @@
-"""The array maths of FewShotClassifier, on rows of unit length."""
+"""The array maths of FewShotClassifier."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -19,9 +20,32 @@ _FULL_CLASS = 20  # with fewer unlabelled rows for each class, the pool is worth
 _MEAN_WEIGHT, _SMOOTHED_WEIGHT, _LABEL_WEIGHT = 2.0, 0.5, 3.0
 _PSEUDO_WEIGHT, _PSEUDO_SHARPNESS = 65.0, 2.0  # the first is for each class
 _BALANCE, _EVEN_COUNT = 0.4, 5
-_PRIOR_TRUST = 0.9
+_PRIOR_TRUST, _LEAST_TRUST = 0.9, 0.1
+_WILD = 5  # times the median distance from the middle
 #: The prior variance of a coefficient, as C is in LogisticRegression.
 PRIOR_VARIANCE = 10.0
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """Centres rows and scales them to unit length.
+
+    A constant column keeps each row's distance from the centre, which matters in few dimensions.
+    """
+
+    center: FloatArray
+    height: float
+
+    @classmethod
+    def around(cls, Z: FloatArray, known: FloatArray, width: int) -> Self:
+        """Half way from the mean row to the mean class: the first could split a dominant class."""
+        counts = known.sum(axis=0)
+        shares = (known / np.maximum(counts, 1)).sum(axis=1)
+        center = (Z.mean(axis=0) + shares @ Z / shares.sum()) / 2
+        return cls(center, (np.sqrt(Z.var(axis=0).sum()) or 1.0) * min(1, 4 / width**0.5))
+
+    def __call__(self, Z: FloatArray) -> FloatArray:
+        return normalize(np.column_stack([Z - self.center, np.full(len(Z), self.height)]))
 
 
 @dataclass(frozen=True)
@@ -32,6 +56,37 @@ class Evidence:
     labels: FloatArray  # (n, K)
     descriptions: FloatArray  # (n, K)
     unlabeled: FloatArray  # (n,)
+
+    @classmethod
+    def of(
+        cls, Z: FloatArray, codes: IntArray, weights: FloatArray, owners: IntArray, n_classes: int
+    ) -> Self:
+        """From rows with `codes`, -1 if unlabelled, and then descriptions of the classes `owners`.
+
+        Copies are merged, as they would be each other's only neighbours.
+        """
+        Z = np.ascontiguousarray(Z)
+        as_bytes = Z.view((np.void, Z.shape[1] * Z.itemsize)).ravel()
+        _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
+        labels, described = np.zeros((len(first), n_classes + 1)), np.zeros((len(first), n_classes))
+        np.add.at(labels, (inverse[: len(codes)], codes), weights)
+        np.add.at(described, (inverse[len(codes) :], owners), np.bincount(owners)[owners] ** -0.5)
+        labels, unlabeled = labels[:, :-1], labels[:, -1]
+        return cls(Z[first], labels, described, unlabeled * ~labels.any(axis=1))
+
+    def on(self, sphere: Sphere) -> Self:
+        return replace(self, Z=sphere(self.Z).astype(np.float32))
+
+
+def placed(rows: Evidence, width: int) -> tuple[Sphere, FloatArray]:
+    """The sphere for vectors of this width, and each class's :func:`description_trust`."""
+    # One wild row could move the mean past all the others, so such rows are drawn in.
+    middle = np.median(rows.Z[:: 1 + len(rows.Z) // 500], axis=0)
+    lengths = np.linalg.norm(rows.Z - middle, axis=1, keepdims=True)
+    limit = _WILD * np.median(lengths) or np.inf
+    tame = middle + (rows.Z - middle) / np.maximum(lengths / limit, 1)
+    trust = description_trust(rows.on(Sphere.around(tame, rows.labels + rows.descriptions, width)))
+    return Sphere.around(tame, rows.labels + rows.descriptions * trust, width), trust
 
 
 def description_trust(rows: Evidence) -> FloatArray:
@@ -57,7 +112,8 @@ def description_trust(rows: Evidence) -> FloatArray:
         chances = expit(logit(share) + log_ratios)
         share = (chances.sum() + 2 * _PRIOR_TRUST) / (len(chances) + 2)
     trust[is_described] = np.minimum(chances / expit(logit(_PRIOR_TRUST)), 1)
-    return trust
+    trust *= min(2 * share, 1) ** 2  # where most mislead, the others may just be of a like class
+    return trust * (trust > _LEAST_TRUST)
 
 
 def self_train(rows: Evidence, trust: FloatArray) -> tuple[FloatArray, FloatArray]:
