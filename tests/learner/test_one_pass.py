@@ -161,3 +161,12 @@ def test_a_step_that_pads_to_its_longest_row():
     memo.watch(padded)
     memo.through(padded, padded, ["a", "b"])
     assert_array_equal(memo.through(padded, padded, ["a", "ccc"]), padded(["a", "ccc"]))
+
+
+def test_a_step_whose_output_is_not_row_major_sparse():
+    memo, step = StepMemo(), Lookup()
+    memo.watch(step)
+    for rows in ([0, 1], [2, 1, 3]):
+        texts = [TEXTS[row] for row in rows]
+        found = memo.through(step, lambda some: sparse.coo_matrix(step.transform(some)), texts)
+        assert_array_equal(found.toarray(), X[rows])
