@@ -78,10 +78,22 @@ def _header_and_rows(X: Rows) -> tuple[bytes, Iterable[Any]]:
 
 def _table(kind: str, names: list[Any], columns: Iterable[Rows]) -> tuple[bytes, Iterable[Any]]:
     columns = list(columns)
-    parts = [_header_and_rows(column) for column in columns]
-    levels = [_categories(column) for column in columns]
-    header = content_key([kind, names, levels, [header for header, _ in parts]])
+    types = [_number_type(column) for column in columns]
+    others = [column for column, own in zip(columns, types, strict=True) if own is None]
+    parts = [_header_and_rows(column) for column in others]
+    if numbers := [column for column, own in zip(columns, types, strict=True) if own]:
+        # As one run of bytes for each row, which is many times quicker than cell by cell.
+        cells = np.hstack([np.array(column)[:, None].view(np.uint8) for column in numbers])
+        parts.append((b"", map(np.ndarray.tobytes, cells)))
+    levels = [_categories(column) for column in others]
+    header = content_key([kind, names, types, levels, [header for header, _ in parts]])
     return header, zip(*(rows for _, rows in parts), strict=True)
+
+
+def _number_type(column: Rows) -> str | None:
+    dtype = getattr(column, "dtype", None)
+    is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and column.ndim == 1
+    return str(dtype) if is_plain else None
 
 
 def _categories(column: Rows) -> Any:

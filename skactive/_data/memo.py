@@ -17,7 +17,7 @@ from skactive._typing import Rows
 from skactive._utils import locked
 
 MAX_CELLS = 2**27  # beyond which further rows are transformed each time
-TRIAL_ROWS = 50_000  # after which a step is let go if it is quicker than looking rows up
+TRIAL_ROWS = 20_000  # after which a step is let go if it is quicker than looking rows up
 _KEY_CELLS = 40  # what it costs to know a row again
 
 

@@ -132,7 +132,8 @@ def is_quick(step: Any) -> bool:
     """Whether the step takes less time to transform a row than a memo takes to know it again."""
     if (parts := inner_steps(step := unfrozen(step))) is not None:
         return all(map(is_quick, parts))
-    return type(step).__module__.startswith(_QUICK_MODULES) and getattr(step, "func", None) is None
+    runs_no_function = isinstance(getattr(step, "func", None), np.ufunc | None)
+    return type(step).__module__.startswith(_QUICK_MODULES) and runs_no_function
 
 
 def has_learned(step: Any) -> bool:

@@ -95,7 +95,8 @@ class Correction:
         self.unit = (evidence.std() if len(evidence) else 0) or np.inf
         room = ((len(counts) + 1) / (len(counts) + _FEW_LABELS)) ** 0.5
         self.factors, self.likeness, self.relevance = _MEANS, _LIKENESS * room**2, 1.0
-        self.coef, self.confusions = None, np.zeros((self.n_classes, self.n_classes))
+        self.coef: FloatArray | None = None
+        self.confusions = np.zeros((self.n_classes, self.n_classes))
         if len(counts):
             self._fit_labels(rows, counts, evidence, room)
         if abs(self.factors[0]) < _RELEVANT:  # guesses that say little should move little
