@@ -82,7 +82,7 @@ def test_texts_with_no_label(encoder, container):
 @pytest.mark.parametrize(
     ("encoder", "pool"),
     [
-        (FrozenEstimator(HashingVectorizer().fit(TEXTS)), TEXTS),
+        (FrozenEstimator(TfidfVectorizer().fit([*TEXTS, "a refund"])), TEXTS),
         (make_column_transformer((TfidfVectorizer(), "text")), pd.DataFrame({"text": TEXTS})),
         (make_column_transformer((TfidfVectorizer(), "text")), pl.DataFrame({"text": TEXTS})),
         (
