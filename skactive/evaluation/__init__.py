@@ -5,15 +5,20 @@ from skactive.evaluation._compare import Comparison, compare_strategies
 from skactive.evaluation._curves import make_area_scorer
 from skactive.evaluation._displays import LearningCurveDisplay, UtilityDisplay
 from skactive.evaluation._estimate import draw_test_rows, estimate_score
+from skactive.evaluation._forecast import Forecast, forecast_score
+from skactive.evaluation._label_errors import find_label_errors
 
 __all__ = [
     "Comparison",
     "Estimate",
+    "Forecast",
     "LearningCurveDisplay",
     "UtilityDisplay",
     "compare_strategies",
     "draw_test_rows",
     "estimate_score",
+    "find_label_errors",
+    "forecast_score",
     "lure_weights",
     "make_area_scorer",
 ]
