@@ -103,16 +103,8 @@ class RareClass(Delegating):
 
     def _active(self, context: Context) -> Any:
         y, model = context.y_labeled, context.model
-        is_text = isinstance(self.label, str)
-        if self.label is not None and len(y) and is_text != (y.dtype.kind == "U"):
-            raise ValueError(
-                f"RareClass wants {self.label!r}, but the labels are like {y[:1].tolist()[0]!r}. "
-                "Give the class as it is taught."
-            )
-        folded = {str(label).strip().casefold(): label for label in np.unique(y).tolist()}
-        near = folded.get(self.label.strip().casefold()) if is_text else None
-        if near is not None and self.label not in y:
-            raise ValueError(f"RareClass wants {self.label!r}. Did you mean the class {near!r}?")
+        if self.label is not None:
+            check_wanted(self.label, y, "RareClass")
         classes, wanted = model.classes.tolist() if model.is_fitted else [], self.label
         if wanted is None:
             wanted = min(classes, key=y.tolist().count, default=None)
@@ -190,6 +182,20 @@ class CostSensitiveMargin(Strategy):
         if costs.shape != (max(costs.shape, default=0),) * 2 or not np.isfinite(costs).all():
             raise ValueError(f"cost_matrix must be square and finite, got {self.cost_matrix!r}.")
         return costs
+
+
+def check_wanted(label: Any, y: np.ndarray, wanted_by: str) -> None:
+    """Raise if `label` is not of the type of the labels so far, or is one of them misspelt."""
+    is_text = isinstance(label, str)
+    if len(y) and is_text != (y.dtype.kind == "U"):
+        raise ValueError(
+            f"{wanted_by} wants {label!r}, but the labels are like {y[:1].tolist()[0]!r}. "
+            "Give the class as it is taught."
+        )
+    folded = {str(each).strip().casefold(): each for each in np.unique(y).tolist()}
+    near = folded.get(label.strip().casefold()) if is_text else None
+    if near is not None and label not in y:
+        raise ValueError(f"{wanted_by} wants {label!r}. Did you mean the class {near!r}?")
 
 
 def _round_robin(sizes: list[int]) -> IntArray:
