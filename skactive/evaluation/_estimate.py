@@ -107,12 +107,12 @@ def estimate_score(
     model, (X, y) = fitted_model(estimator), check_audit(X, targets_for(estimator, y))
     X = rows_for(estimator, X)
     with naming_rejected_rows(lambda rows: model.predict(rows), X):
-        _check_label_type(model, y)
+        check_label_type(model, y)
         q = _draw_probabilities(probabilities, pool_size, len(y))
         scoring = get_scoring(scoring, model)
         name = score_name(scoring)
         if isinstance(scoring, str):
-            _check_outputs(model, X, y)
+            check_outputs(model, X, y)
         power, root = _RESIDUAL_SCORES.get(name, (0, 0))
         scored = scored_positions(model, X, y)
         if name == "accuracy" and scored is None:
@@ -171,7 +171,7 @@ def check_audit(X: Rows, y: Any) -> tuple[Rows, np.ndarray]:
     return X, np.array(y.tolist())
 
 
-def _check_label_type(model: Any, y: np.ndarray) -> None:
+def check_label_type(model: Any, y: np.ndarray) -> None:
     """Raise where every prediction would count as wrong, as 1 would against "1"."""
     if not is_classifier(model) or not hasattr(model, "classes_"):
         return
@@ -184,7 +184,7 @@ def _check_label_type(model: Any, y: np.ndarray) -> None:
         )
 
 
-def _check_outputs(model: Any, X: Rows, y: np.ndarray) -> None:
+def check_outputs(model: Any, X: Rows, y: np.ndarray) -> None:
     n_outputs = as_array(model.predict(take(X, slice(1)))).size
     if n_outputs != y[0].size:
         raise ValueError(
