@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -10,17 +11,23 @@ import numpy as np
 
 from skactive._checks import check_count
 from skactive._learner import ActiveLearner
-from skactive._typing import Rows
+from skactive._stats import Estimate
+from skactive._typing import BoolArray, Rows
 from skactive.campaign import _exporting, _importing
+from skactive.campaign._answers import Answers
 from skactive.campaign._data import Data
 from skactive.campaign._importing import ImportReport
 from skactive.campaign._matching import LabelOptions
 from skactive.campaign._project import Project, QueryOptions, again_hint
 from skactive.campaign._prompt import Prompt
+from skactive.campaign._report import write_report
 from skactive.campaign._status import Status, status
 from skactive.campaign._store import records
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import as_public
+from skactive.evaluation import Forecast
+from skactive.evaluation._accept import why_too_small
+from skactive.stopping import TargetRecall
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -146,10 +153,12 @@ class Campaign:
             Hand out rows of the audit sample, in place of the strategy's picks.
         labeler : str, optional
             Who gets them.
-        again : bool or "auto", default=False
+        again : bool, "auto" or "suspect", default=False
             With `consensus`, True hands out rows that only others have answered, first those that
             this labeller is likeliest to correct. `"auto"` hands out such rows where they are
-            worth more than new ones, and fills the batch with new ones.
+            worth more than new ones, and fills the batch with new ones. `"suspect"`, in any
+            campaign, hands out the labels that :meth:`find_label_errors` doubts most, except those
+            that have had a second answer. They keep their label meanwhile.
 
         Returns
         -------
@@ -186,7 +195,8 @@ class Campaign:
     def skip(self, ids: Any, *, labeler: str | None = None) -> None:
         """Never hand out these rows again, unless they are released.
 
-        They must be unlabelled. With `consensus` they may have answers, which they keep.
+        They must be unlabelled, or out for another look. With `consensus` they may have answers.
+        Any answers are kept.
         """
         self._project.skip(ids, labeler)
 
@@ -265,8 +275,8 @@ class Campaign:
             `consensus`, it can be left out only if the rows or the file's name point to one.
         new_classes : bool or list, optional
             True accepts new classes, except those that look like a typo of another. A
-            list accepts just those that it names. The default is True during a cold start, and
-            False afterwards.
+            list accepts just those that it names. The default is True during a cold start, or
+            while a model with a head start knows fewer than two classes, and False afterwards.
         encoding : str, optional
             The encoding of a CSV file, if it is not detected.
         decimal : {".", ","}, optional
@@ -325,7 +335,13 @@ class Campaign:
         _exporting.check_suggest(suggest, audit)
         Prompt(self._project, QueryOptions(audit, labeler, again), columns, suggest).run(n)
 
-    def status(self, *, budget: int | None = None, target: float | None = None) -> Status:
+    def status(
+        self,
+        *,
+        budget: int | None = None,
+        target: float | None = None,
+        recall: TargetRecall | None = None,
+    ) -> Status:
         """The counts, the class balance, the audited quality, and whether to stop.
 
         Parameters
@@ -335,6 +351,9 @@ class Campaign:
         target : float, optional
             Advise stopping when the audit's whole interval is at least this accuracy, or at most
             this RMSE.
+        recall : TargetRecall, optional
+            For a screening: advise stopping by this rule, and not when predictions are stable. By
+            default it is the learner's `stopping`, if that is one.
 
         Returns
         -------
@@ -346,9 +365,82 @@ class Campaign:
             `n_again` labelled rows are pending another answer, and `labelers` maps each name to
             `n_answers`, `n_shared`, `trusted`, and either `accuracy` and `confusion`, or `rmse`.
             `undecided` lists the ids on which two labellers who cannot be told apart disagree, and
-            `caveat` then says so.
+            `caveat` then says so. In a screening, `recall` has `n_found`, `n_unread` and `low`, the
+            recall that can be claimed now.
         """
-        return status(self._project, budget, target)
+        return status(self._project, budget, target, recall)
+
+    def estimate_shares(self, *, confidence: float = 0.95) -> dict[Any, Estimate]:
+        """Each class's or tag's share of the whole pool, from the model and the audit.
+
+        See :func:`~skactive.evaluation.estimate_shares`. If audit rows were skipped, the key None
+        has the share of rows that cannot be labelled.
+        """
+        return self._answers().shares(confidence)
+
+    def estimate_mean(self, *, confidence: float = 0.95) -> Estimate:
+        """The label's mean over the whole pool, from the model and the audit.
+
+        See :func:`~skactive.evaluation.estimate_mean`. If audit rows were skipped, it is the mean
+        of the rows that can be labelled, from the audit alone.
+        """
+        return self._answers().mean(confidence)
+
+    def accept_predictions(
+        self, *, max_error: float = 0.05, confidence: float = 0.95
+    ) -> np.ndarray:
+        """The ids of the unlabelled rows whose predictions can go out unchecked.
+
+        With that `confidence`, at most `max_error` of them are wrong. Nothing is stored. See
+        :func:`~skactive.evaluation.accept_predictions`. A skipped audit row counts as an error.
+        """
+        return self._ids.values[_accepted(self._answers(), max_error, confidence)]
+
+    def find_label_errors(self) -> np.ndarray:
+        """The ids of all labelled rows outside the audit, the most suspect first.
+
+        See :func:`~skactive.evaluation.find_label_errors`. To have them checked, pass
+        `again="suspect"` to :meth:`query`, :meth:`export_batch` or :meth:`prompt`.
+        """
+        return self._ids.array(self._project.model.suspects(self._final_ledger()))
+
+    def forecast_score(
+        self, n_labels: int | None = None, *, scoring: Any = None, confidence: float = 0.8
+    ) -> Forecast:
+        """The score to expect with `n_labels` labels outside the audit, by default twice as many.
+
+        See :func:`~skactive.evaluation.forecast_score`. The default score is the accuracy, or the
+        negated RMSE.
+        """
+        self._final_ledger()
+        return Answers(self._project).forecast(n_labels, scoring, confidence)
+
+    def export_report(
+        self,
+        path: PathLike,
+        *,
+        columns: Any = None,
+        max_error: float = 0.05,
+        recall: TargetRecall | None = None,
+    ) -> None:
+        """Write all the campaign's answers, and what to do next, to one HTML file.
+
+        It has no script and loads nothing, so it can be mailed. Where an answer cannot be given
+        yet, it says what is lacking.
+
+        Parameters
+        ----------
+        path : str or path
+            Ends in `.html`. An earlier report is replaced, and any other file is not.
+        columns : list, optional
+            What to show of the rows with suspect labels, as for :meth:`export_batch`. **Pass `[]`
+            to keep the data out of the report.**
+        max_error : float, default=0.05
+            As for :meth:`accept_predictions`.
+        recall : TargetRecall, optional
+            As for :meth:`status`.
+        """
+        write_report(self._project, _path(path), columns, max_error, recall)
 
     def export_labels(self, path: PathLike, *, columns: Any = ()) -> None:
         """Write each labelled row's `id`, `columns`, `label`, `labeler`, `time` and `audit`.
@@ -359,15 +451,30 @@ class Campaign:
         self._final_ledger()
         _exporting.export_labels(self._project, _path(path), columns)
 
-    def export_predictions(self, path: PathLike, *, columns: Any = ()) -> None:
+    def export_predictions(
+        self,
+        path: PathLike,
+        *,
+        columns: Any = (),
+        max_error: float | None = None,
+        confidence: float = 0.95,
+    ) -> None:
         """Write the `id`, `columns` and `prediction` of each row that has no label.
 
         A model with probabilities adds its `confidence`. Skipped and withdrawn rows that the model
         rejects come last, with no prediction. `path` ends in `.csv` or `.xlsx`, and `columns` is as
         for :meth:`export_batch`.
+
+        With `max_error`, every row of the pool is written, with two more columns. `status` is
+        `answered`, `accepted` (by :meth:`accept_predictions`, with that `confidence`) or `open`.
+        `result` is the answer or the accepted prediction, and is empty for an open row.
         """
-        self._final_ledger()
-        _exporting.export_predictions(self._project, _path(path), columns)
+        if max_error is None:
+            ledger, accept = self._final_ledger(), None
+        else:
+            answers = self._answers()
+            ledger, accept = answers.ledger, partial(_accepted, answers, max_error, confidence)
+        _exporting.export_predictions(self._project, _path(path), columns, ledger, accept)
 
     def close(self) -> None:
         """Refuse further use. Everything is on disk already, so forgetting this loses nothing."""
@@ -389,10 +496,27 @@ class Campaign:
             warnings.warn(ledger.consensus.caveat, stacklevel=3)
         return ledger
 
+    def _answers(self) -> Answers:
+        """For an answer that rests on the audit, with a warning if it leaves labels unused."""
+        answers = Answers(self._project)
+        consensus = answers.ledger.consensus
+        for caveat in filter(
+            None, (answers.sample.caveat, consensus.caveat if consensus else None)
+        ):
+            warnings.warn(caveat, stacklevel=3)
+        return answers
+
     def _handed_out(self, ids: list[Any], n: int | None, options: QueryOptions) -> np.ndarray:
         if not ids and n != 0 and (hint := again_hint(self._project.ledger(), options)):
             warnings.warn(hint, stacklevel=3)
         return self._ids.array(ids)
+
+
+def _accepted(answers: Answers, max_error: float, confidence: float) -> BoolArray:
+    accepted, n = answers.accepted(max_error, confidence), len(answers.sample.ids)
+    if not accepted.any() and (advice := why_too_small(n, max_error, confidence)):
+        warnings.warn(advice, stacklevel=3)
+    return accepted
 
 
 def _path(path: PathLike) -> Path:

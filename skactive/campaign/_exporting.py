@@ -1,6 +1,6 @@
 """Exporting batches, labels and predictions, without overwriting anyone's work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from skactive._data import Pool
-from skactive._typing import IntArray, Rows
+from skactive._typing import BoolArray, IntArray, Rows
 from skactive._utils import draft_of
 from skactive.campaign._alignment import LABEL_EXPORT_COLUMNS, cell_hash, make_stamp, sent_cells
 from skactive.campaign._cells import fold, is_blank, whole_number
@@ -87,10 +87,20 @@ def export_labels(project: Project, path: Path, columns: Any) -> None:
     _write(project, path, "labels", Table(list(cells), _rows(cells), stamp=stamp))
 
 
-def export_predictions(project: Project, path: Path, columns: Any) -> None:
-    data, ledger = project.data, project.ledger()
-    remaining = np.delete(np.arange(len(data.ids)), data.ids.positions(ledger.latest))
+def export_predictions(
+    project: Project,
+    path: Path,
+    columns: Any,
+    ledger: Ledger,
+    accept: Callable[[], BoolArray] | None = None,
+) -> None:
+    """Write the unlabelled rows, or with `accept`, every row with its status and result."""
+    data = project.data
+    remaining = np.delete(
+        np.arange(len(data.ids)), data.ids.positions(() if accept else ledger.latest)
+    )
     check_target(path, len(remaining))
+    accepted = accept() if accept else None
     learner = project.model.current(ledger)
     estimator = learner.estimator_  # which raises during a cold start, and says why
     has_confidence = (
@@ -109,6 +119,8 @@ def export_predictions(project: Project, path: Path, columns: Any) -> None:
 
     def cells(positions: IntArray, values: list[list[Any]]) -> dict[str, Any]:
         own = {"id": data.ids.values[positions].tolist(), **dict(zip(names, values, strict=True))}
+        if accepted is not None:
+            own |= _results(ledger, own["id"], own["prediction"], accepted[positions].tolist())
         return _with_data(data, columns, own, positions)
 
     def rows() -> Iterator[tuple[Any, ...]]:
@@ -125,6 +137,20 @@ def export_predictions(project: Project, path: Path, columns: Any) -> None:
 
     header = list(cells(remaining[:0], [[] for _ in names]))
     _write(project, path, "predictions", Table(header, rows()))
+
+
+def _results(
+    ledger: Ledger, ids: list[Id], predictions: list[Any], accepted: list[bool]
+) -> dict[str, list[Any]]:
+    rows = [
+        ("answered", to_cell(ledger.labels[id_]))
+        if id_ in ledger.latest
+        else ("accepted", prediction)
+        if is_accepted
+        else ("open", None)
+        for id_, prediction, is_accepted in zip(ids, predictions, accepted, strict=True)
+    ]
+    return {"status": [row[0] for row in rows], "result": [row[1] for row in rows]}
 
 
 def _write(project: Project, path: Path, kind: str, table: Table) -> None:

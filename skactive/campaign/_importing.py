@@ -261,29 +261,46 @@ class SheetDiff:
                 if not self.ledger.consensus or each.labeler == labeler
             ]
             answers = [each for each in past if not each.is_withdrawn]
+            is_review = bool(answers) and self._is_review(id_)
             if answers and answers[-1].label == self.ledger.typed(label):
                 outcome = "unchanged"
-            elif self._is_outdated(id_, past):
+            elif not is_review and self._is_outdated(id_, past):
                 outcome = "outdated"
             else:
                 outcome = "corrected" if answers else "added"
             outcomes[outcome].append(id_)
             own = [each.label for each in answers if labeler in (None, each.labeler)]
             confirms = outcome == "unchanged" and own[-1:] != [self.ledger.typed(label)]
-            if outcome in ("added", "corrected") or confirms:
+            if outcome in ("added", "corrected") or confirms or is_review:
                 to_store[id_] = label
         return outcomes, to_store
 
     def are_stored(self) -> bool:
         """Whether the campaign has had every label of the sheet, whoever gave them."""
         if not self.ledger.consensus:
-            outcomes, _ = self.outcomes()
-            return not outcomes["added"] and not outcomes["corrected"]
+            return not self.outcomes()[1]
         return all(
             label == self.ledger.labels.get(id_)
             or (self._is_old_export(id_) if self._is_export else self._was_given(id_))
             for id_, label in self.labels.items()
         )
+
+    def _is_review(self, id_: Id) -> bool:
+        """Whether the sheet gives the second look that the row is out for, even if it agrees."""
+        if not self.ledger.is_under_review(id_) or not self._may_be_review:
+            return False
+        return not self.ledger.consensus or self.ledger.pending[id_] == self.labelers.get(id_)
+
+    @cached_property
+    def _may_be_review(self) -> bool:
+        """Whether the sheet is new, and has only rows that are or were out for a second look."""
+        ledger = self.ledger
+        if not all(ledger.is_under_review(i) or i in ledger.rechecked for i in self.labels):
+            return False
+        if self._is_export:
+            return False
+        is_known = "import" in records.sheet_kinds(self.db, self.sheet.digest)
+        return not is_known or self.sheet.name in records.pending_sheets(self.db, self.labels)
 
     def _is_outdated(self, id_: Id, past: list[PastAnswer]) -> bool:
         """Whether this sheet gave the same label before the row was corrected or withdrawn."""

@@ -5,7 +5,7 @@ from copy import copy
 from functools import partial
 from itertools import chain, islice
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -32,15 +32,25 @@ from skactive.adapters._pipelines import is_frozen, split
 from skactive.adapters._registry import fit_policy
 from skactive.campaign import _values
 from skactive.campaign._data import Data
+from skactive.campaign._sample import NoAnswerError
 from skactive.campaign._store.file import get_setting, set_setting
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import Id, as_hashable, as_text, preview, values_of
+from skactive.evaluation._label_errors import rank_labels
 from skactive.evaluation._scoring import rows_for
 from skactive.stopping import StablePredictions
-from skactive.stopping._rules import Round, agreement, next_round, stable_reason
+from skactive.stopping._rules import Round, next_round, stable_reason
+from skactive.stopping._skill import SAMPLE_ROWS, agreement, has_skill
 
 _STABILITY_RULE = StablePredictions()
 _STABILITY_KEYS = ("ids", "n_labels", "predictions", "agreements")  # the file's names for a Round
+
+
+class Suspect(NamedTuple):
+    """How likely a row's label is to be wrong, roughly, and the likeliest other one."""
+
+    score: float
+    alternative: Any
 
 
 class SyncedLearner:
@@ -110,6 +120,12 @@ class SyncedLearner:
         y = np.array(list(_targets(ledger).values()))
         return why_cold(self.learner.estimator, y, self.learner.min_labels, has_pool=True)
 
+    def check_warm(self, ledger: Ledger) -> None:
+        if reason := self.cold_start(ledger):
+            raise NoAnswerError(
+                f"Label more rows, from query(): there is no model yet, as {reason}."
+            )
+
     def awaits_classes(self, ledger: Ledger) -> bool:
         """Whether it is so early that a new class in a sheet is expected, and no mistake."""
         if self.cold_start(ledger):
@@ -173,6 +189,24 @@ class SyncedLearner:
             predictions = predict(self.data.take(taken)) if taken else []
         found = dict(zip(taken, _values.from_predictions(predictions, ledger.tags), strict=True))
         return list(map(found.get, ids))
+
+    def has_skill(self, ledger: Ledger) -> bool:
+        """Whether the labels have taught the model anything about the other rows."""
+        ids = self.data.ids
+        sample = ids.values[CandidateSet(len(ids)).sample(SAMPLE_ROWS, seed=0)].tolist()
+        rejected = self.rejected(ledger, sample)
+        rows = self.data.take([id_ for id_ in sample if id_ not in rejected])
+        return has_skill(self.current(ledger), rows)
+
+    def suspects(self, ledger: Ledger) -> dict[Id, Suspect]:
+        """The rows that the model was taught, the most suspect label first."""
+        self.check_warm(ledger)
+        if not ledger.training:
+            return {}
+        trainer, ids = trainer_of(self.current(ledger)), list(ledger.training)
+        found = rank_labels(trainer, trainer.seed)
+        others = _values.from_predictions(found.alternatives, ledger.tags)
+        return {ids[row]: Suspect(float(found.scores[row]), others[row]) for row in found.order}
 
     def rejected(
         self, ledger: Ledger, ids: Collection[Id], most: int | None = None

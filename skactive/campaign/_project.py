@@ -7,11 +7,10 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from skactive._checks import check_count
 from skactive._learner.base import draw_seed
 from skactive.adapters._pipelines import check_texts
+from skactive.campaign import _sample
 from skactive.campaign._consensus import Consensus
 from skactive.campaign._data import Data
 from skactive.campaign._model import SyncedLearner, load_stability, next_stability, save_stability
@@ -67,6 +66,7 @@ class Project:
         with self.file.transaction(write=accept_changes) as db:
             data.check_size(db)
             if accept_changes:
+                _sample.keep_pool_size(db)
                 data.store_pool(db)
             data.check_rows(db)
             self._display_is_new = data.check_display(db)
@@ -172,7 +172,7 @@ class Project:
         with self.file.transaction(write=True) as db:
             ledger = self.read(db)
             final = ledger.consensus.settled if ledger.consensus else ledger.latest
-            if labeled := [id_ for id_ in listed if id_ in final]:
+            if labeled := [i for i in listed if i in final and not ledger.is_under_review(i)]:
                 raise ValueError(
                     f"Rows that have a label cannot be skipped: ids {preview(labeled)}. Leave them "
                     "out, or withdraw them first. Nothing was changed."
@@ -221,14 +221,10 @@ class Project:
                 set_setting(db, "trusted", trusted)
 
     def _draw_audit(self, size: int) -> None:
-        """Draw from the whole pool: the rows that a strategy has left over are the easy ones."""
         with self.file.transaction(write=True) as db:
-            audit, ids = self.read(db).audit, self.data.ids
-            if len(audit) < size:
+            if len(self.read(db).audit) < size:
                 seed = draw_seed(self.model.learner.random_state)
-                rng = np.random.default_rng([seed, len(audit), size])
-                others = np.delete(ids.values, ids.positions(audit))
-                drawn = rng.choice(others, size - len(audit), replace=False).tolist()
+                drawn = _sample.draw(db, self.data.ids, size, seed)
                 self._add_holds(db, records.add_action(db, "audit"), drawn, "audit", None)
 
     def _add_holds(
@@ -280,15 +276,23 @@ def _pick(model: SyncedLearner, ledger: Ledger, n: int | None, options: QueryOpt
     size = model.learner.batch_size if n is None else n
     if again is False:
         return _new_rows(model, ledger, size, audit)
-    if again is not True and again != "auto":
-        raise ValueError(f"again must be True, False or 'auto', got {again!r}.")
-    if ledger.consensus is None:
+    if again is not True and again not in ("auto", "suspect"):
+        raise ValueError(f"again must be True, False, 'auto' or 'suspect', got {again!r}.")
+    if ledger.consensus and labeler is None:
+        raise ValueError("`again` needs to know who is asked. Pass a name as `labeler`.")
+    if again == "suspect":
+        if audit:
+            raise ValueError(
+                "To check only those audit rows that the model doubts would flatter it. Leave out "
+                "`audit`."
+            )
+        ranked = model.suspects(ledger) if size else {}
+        return [id_ for id_ in ranked if _is_wanted(id_, ledger, options)][:size]
+    if ledger.consensus is None or labeler is None:
         raise ValueError(
             "`again` needs a campaign that pools answers, but in this one a second answer replaces "
-            "the first. Open the Campaign with consensus=True."
+            "the first. Open the Campaign with consensus=True, or pass again='suspect'."
         )
-    if labeler is None:
-        raise ValueError("`again` needs to know who is asked. Pass a name as `labeler`.")
     gains, new = ledger.consensus.gains(labeler)
     old = [id_ for id_ in gains if _is_wanted(id_, ledger, options)]
     if again is True:
@@ -309,7 +313,14 @@ def _new_rows(model: SyncedLearner, ledger: Ledger, n: int, audit: bool) -> list
 
 
 def _is_wanted(id_: Id, ledger: Ledger, options: QueryOptions) -> bool:
-    return ledger.is_open(id_, options.labeler) and (id_ in ledger.audit) == options.audit
+    if (id_ in ledger.audit) != options.audit:
+        return False
+    if options.again != "suspect":
+        return ledger.is_open(id_, options.labeler)
+    if id_ in ledger.pending or id_ in ledger.skipped or id_ in ledger.rechecked:
+        return False
+    overrules = ledger.consensus is None or options.labeler in ledger.consensus.trusted
+    return overrules or ledger.is_open(id_, options.labeler)
 
 
 def again_hint(ledger: Ledger, options: QueryOptions) -> str | None:

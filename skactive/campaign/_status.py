@@ -1,8 +1,9 @@
 """A campaign's progress, as data and as a table for a terminal or a notebook."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from html import escape
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from skactive._checks import check_count, check_number
 from skactive._learner.simulation import NO_ROWS_LEFT, budget_spent
 from skactive._stats import MeanLoss
+from skactive.campaign._answers import Answers, Recall
 from skactive.campaign._cells import printable
 from skactive.campaign._consensus import LabelerQuality
 from skactive.campaign._model import load_stability, stability_reason
@@ -18,6 +20,8 @@ from skactive.campaign._project import Project
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import Id, values_of
 from skactive.evaluation import estimate_score
+from skactive.stopping import TargetRecall
+from skactive.stopping._skill import beats_guessing
 
 _LINES_SHOWN = 20
 
@@ -58,6 +62,7 @@ class Status:
     # The defaults serve a status that release 0.1.0 pickled.
     undecided: Sequence[Id] = ()
     caveat: str | None = None
+    recall: Recall | None = None
 
     def __repr__(self) -> str:
         lines = (f"  {name:<11} {text}" for name, text in self._lines())
@@ -89,6 +94,8 @@ class Status:
         lines += [*_listing("classes", balance), *_listing("labellers", self.labelers)]
         if self.caveat:
             lines.append(("caution", self.caveat))
+        if self.recall:
+            lines.append(("recall", str(self.recall)))
         stop = f"yes: {self.stop_reason}" if self.stop_reason else "no rule has fired"
         return [*lines, ("quality", self._quality()), ("stop", stop)]
 
@@ -113,8 +120,10 @@ def _listing(title: str, entries: dict[Any, Any]) -> list[tuple[str, str]]:
     return [("" if i else title, text) for i, text in enumerate(lines)]
 
 
-def status(project: Project, budget: int | None, target: float | None) -> Status:
-    """Count the rows. The model is fitted only if there are audited rows to score it on."""
+def status(
+    project: Project, budget: int | None, target: float | None, rule: TargetRecall | None
+) -> Status:
+    """Count the rows. The model is fitted only to score it, or to confirm the advice to stop."""
     check_count(budget, "budget", optional=True)
     with project.file.transaction() as db:
         ledger, stability = project.read(db), load_stability(db)
@@ -124,11 +133,19 @@ def status(project: Project, budget: int | None, target: float | None) -> Status
     n_unlabeled = n_rows - len({*training, *pending, *skipped, *ledger.audit})
     cold_start = model.cold_start(ledger)
     quality = None if cold_start else _quality(project, ledger)
+    if rule is None and isinstance(model.learner.stopping, TargetRecall):
+        rule = model.learner.stopping
+    recall, is_found = (None, None) if rule is None else Answers(project).recall(rule)
+    # A search is not over when the predictions are stable, nor while audit rows may be relevant.
+    is_stable = not (cold_start or rule) and stability_reason(stability, len(training))
+    has_skill = cache(partial(model.has_skill, ledger))
     reasons = (
         budget and len(ledger.labels) >= budget and budget_spent(budget),
-        _meets(quality, target) and f"the audit shows that the target of {target} is reached",
-        n_unlabeled + len(pending) == 0 and NO_ROWS_LEFT,
-        not cold_start and stability_reason(stability, len(training)),
+        _meets(quality, target, ledger, has_skill)
+        and f"the audit shows that the target of {target} is reached",
+        is_found,
+        not (recall.n_unread if recall else n_unlabeled + len(pending)) and NO_ROWS_LEFT,
+        is_stable and has_skill() and is_stable,
     )
     return Status(
         name=project.file.path.name,
@@ -138,7 +155,7 @@ def status(project: Project, budget: int | None, target: float | None) -> Status
         n_skipped=len(skipped),
         n_audit=len(ledger.audit),
         n_unlabeled=n_unlabeled,
-        n_audited=len(ledger.audited),
+        n_audited=len(ledger.audit.keys() & ledger.latest.keys()),
         class_counts=_class_counts(project, ledger) if model.classifies else {},
         cold_start=cold_start,
         quality=quality,
@@ -147,6 +164,7 @@ def status(project: Project, budget: int | None, target: float | None) -> Status
         labelers=ledger.consensus.quality() if ledger.consensus else {},
         undecided=list(ledger.consensus.undecided) if ledger.consensus else [],
         caveat=ledger.consensus.caveat if ledger.consensus else None,
+        recall=recall,
     )
 
 
@@ -167,10 +185,14 @@ def _check_target(target: float | None, ledger: Ledger, classifies: bool) -> Non
         raise ValueError("target needs an audit. Open the Campaign with audit_size=100.")
 
 
-def _meets(quality: Quality | None, target: float | None) -> bool:
+def _meets(
+    quality: Quality | None, target: float | None, ledger: Ledger, has_skill: Callable[[], bool]
+) -> bool:
     if quality is None or target is None:
         return False
-    return quality.high <= target if quality.metric == "RMSE" else quality.low >= target
+    if quality.metric == "RMSE":
+        return quality.high <= target
+    return quality.low >= target and beats_guessing(quality, ledger.audited.values(), has_skill)
 
 
 def _quality(project: Project, ledger: Ledger) -> Quality | None:

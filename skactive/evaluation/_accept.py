@@ -3,7 +3,7 @@
 import math
 import warnings
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import hypergeom
@@ -110,20 +110,10 @@ def accepted_rows(audited: AuditedPool, max_error: float, confidence: float) -> 
     unlabeled = np.concatenate([np.empty(0), *audited.map_unlabeled(_log_doubt)])
 
     thresholds = _thresholds(audit[is_fresh])
-    passed = _last_passed(
-        *(
-            np.sort(doubts).searchsorted(thresholds)
-            for doubts in (
-                unlabeled,
-                audit[is_fresh],
-                audit[is_fresh & is_wrong],
-                taught,
-                taught[(guesses != labels.reshape(guesses.shape)).any(axis=1)],
-            )
-        ),
-        Fraction(str(max_error)),
-        1 - confidence,
-    )
+    is_missed = (guesses != labels.reshape(guesses.shape)).any(axis=1)
+    groups = unlabeled, audit[is_fresh], audit[is_fresh & is_wrong], taught, taught[is_missed]
+    counts = _Counts(*(np.sort(doubts).searchsorted(thresholds) for doubts in groups))
+    passed = _last_passed(counts, Fraction(str(max_error)), 1 - confidence)
     threshold = -np.inf if passed is None else thresholds[passed]
     accepted = np.zeros(len(audited.pool), dtype=bool)
     accepted[audited.unlabeled] = unlabeled < threshold
@@ -149,21 +139,24 @@ def _thresholds(doubts: FloatArray) -> FloatArray:
     return np.append(between[:: 1 + len(between) // _MOST_THRESHOLDS], np.inf)
 
 
-def _last_passed(
-    n_open: IntArray,
-    n_audit: IntArray,
-    n_audit_wrong: IntArray,
-    n_taught: IntArray,
-    n_taught_wrong: IntArray,
-    max_error: Fraction,
-    level: float,
-) -> int | None:
-    """Fixed-sequence testing of thresholds, from the counts of rows that lie below each.
+class _Counts(NamedTuple):
+    """The rows that lie below each threshold."""
+
+    open: IntArray
+    audit: IntArray
+    audit_wrong: IntArray
+    taught: IntArray
+    taught_wrong: IntArray
+
+
+def _last_passed(counts: _Counts, max_error: Fraction, level: float) -> int | None:
+    """Fixed-sequence testing of the thresholds.
 
     The audit's rows are a random sample of all three kinds together. Which thresholds are tested
     does not depend on their labels: only those at which one more error becomes allowed, and the
     last.
     """
+    n_open, n_audit, n_audit_wrong, n_taught, n_taught_wrong = counts
 
     def p_value(at: int, k: int) -> float:
         """The chance of at most k wrong audit rows, if too many of the open rows are wrong."""

@@ -48,7 +48,7 @@ class AuditedPool:
     trainer: Trainer | None = None
     taught_at: IntArray = field(default_factory=_no_rows)  # for each of its rows; -1 if nowhere
     left_out: IntArray = field(default_factory=_no_rows)  # rows that do not count
-    names: list[Any] | None = None  # of the outputs
+    names: Any = None  # of the outputs
     more_classes: Any = ()  # that can occur, though the model may not know them
 
     @classmethod

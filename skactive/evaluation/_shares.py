@@ -1,6 +1,7 @@
 """The classes' shares of a pool, and a target's mean, from predictions and a random audit."""
 
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -117,10 +118,14 @@ def shares_of(audited: AuditedPool, confidence: float) -> dict[Any, Estimate]:
     )
     if classes.tolist() == [0, 1]:
         return {name: shares[1] for name, shares in by_output.items()} | skipped
+    known = audited.model.classes if isinstance(audited.model.classes, list) else repeat(classes)
+    given = audited.y.reshape(len(audited.y), -1).T
+    own = dict(zip(by_output, map(np.union1d, known, given), strict=True))
     return {
         (name, label): share
         for name, shares in by_output.items()
         for label, share in zip(classes.tolist(), shares, strict=False)
+        if label in own[name]
     } | skipped
 
 

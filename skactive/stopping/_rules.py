@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.metrics import check_scoring, cohen_kappa_score, r2_score
+from sklearn.metrics import check_scoring
 
 from skactive._checks import check_count, check_number, check_share
 from skactive._data import CandidateSet, Pool, as_pool, check_positions, concat
@@ -19,25 +19,24 @@ from skactive._typing import FloatArray, Rows
 from skactive._utils import with_parameters
 from skactive.adapters._fitting import starts_without_labels
 from skactive.adapters._model import Model
+from skactive.adapters._pipelines import split, transform
 from skactive.evaluation import estimate_score
 from skactive.evaluation._estimate import check_audit, get_scoring, score_name
 from skactive.evaluation._scoring import (
-    as_array,
     final_learner,
     fitted_model,
-    has_several_outputs,
     n_labels,
     rows_for,
     scored_positions,
 )
+from skactive.stopping._skill import SAMPLE_ROWS, agreement, beats_guessing, has_skill, predictions
 from skactive.strategies import least_confident, predictive_std
 
 _DEFAULT_UNCERTAINTY = 0.02
-_ROUNDING = 1e-12
 
 
 class Rule(BaseEstimator):
-    """A rule about the model, which never fires during a cold start."""
+    """A rule about the model, which never fires before that has learned something."""
 
     def should_stop(self, learner: Any, X_pool: Rows, *, labeled: Any = None) -> str | None:
         """Why labelling can stop, or None. Call it after each `teach`.
@@ -56,7 +55,9 @@ class Rule(BaseEstimator):
         model, X_pool = self._estimator_of(learner), rows_for(learner, as_pool(X_pool))
         pool = Pool(X_pool, last.chunk_size, last.n_jobs)
         with naming_rejected_rows(model.predict, X_pool, "X_pool"):
-            return self._reason(model, pool, n_labels(learner), labeled)
+            reason = self._reason(model, pool, n_labels(learner), labeled)
+            is_earned = reason in (None, NO_ROWS_LEFT) or self._has_skill(learner, pool)
+        return reason if is_earned else None
 
     def _check(self, model: Model) -> None:
         """Raise if a parameter is invalid, or if the rule cannot use the unfitted `model`."""
@@ -64,6 +65,10 @@ class Rule(BaseEstimator):
     def _estimator_of(self, learner: Any) -> Any:
         """The `estimator` that :meth:`_reason` gets."""
         return fitted_model(learner)
+
+    def _has_skill(self, learner: Any, pool: Pool) -> bool:
+        sample = pool.take(CandidateSet(len(pool)).sample(SAMPLE_ROWS, seed=0))
+        return has_skill(final_learner(learner), transform(split(learner)[0], sample))
 
     def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
         raise NotImplementedError
@@ -75,7 +80,8 @@ class StablePredictions(Rule):
 
     It needs no test labels. It keeps a uniform sample of the first pool that it sees, and compares
     each round's predictions on it with the last round's: by Cohen's kappa, or for a regressor by
-    R². A model that predicts a constant is never stable. Use a new rule for each project.
+    R². A model that has learned nothing yet is never stable: see :doc:`/guide/stopping`. Use a new
+    rule for each project.
 
     With several labels for each row, each combination of them counts as one class. With several
     numbers, R² is the mean over the outputs that are not constant. Pixels and tokens count one by
@@ -141,18 +147,11 @@ class StablePredictions(Rule):
             last,
             n_labels,
             sample=lambda size: concat([pool.take(CandidateSet(len(pool)).sample(size, seed=0))]),
-            predict=partial(_predictions, estimator),
+            predict=partial(predictions, estimator),
             compare=partial(agreement, classify=is_classifier(estimator)),
         )
         self._rows, self._n_labels, self._before, self.agreements_ = now
         return stable_reason(self, now)
-
-
-def _predictions(estimator: Any, X: Rows) -> np.ndarray:
-    """Those for each row, or for each pixel or token that is not padding."""
-    predicted = as_array(estimator.predict(X))
-    scored = scored_positions(estimator, X, predicted)
-    return predicted if scored is None else predicted[scored]
 
 
 class Round(NamedTuple):
@@ -193,34 +192,13 @@ def stable_reason(rule: StablePredictions, state: Round) -> str | None:
     )
 
 
-def agreement(before: Any, now: Any, classify: bool) -> float:
-    """Cohen's kappa, or the share of variance that did not change. A constant scores 0."""
-    before, now = as_array(before), as_array(now)
-    if (now == now[0]).all():
-        return 0.0
-    if classify:
-        return float(cohen_kappa_score(*_label_powerset(before, now)))
-    if has_several_outputs(now):
-        varies = np.ptp(now, axis=0) > _ROUNDING * np.abs(now).max(axis=0)
-        return float(r2_score(now[:, varies], before[:, varies])) if varies.any() else 0.0
-    return float(1 - np.mean((before - now) ** 2) / now.var(axis=0).mean())
-
-
-def _label_powerset(before: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
-    """Both, with a number for each combination of labels if a row has several."""
-    if now.ndim == 1:
-        return [before, now]
-    both = np.concatenate([before, now])
-    codes = np.unique(both, return_inverse=True)[1].reshape(both.shape)  # objects have no axis=0
-    return np.split(np.unique(codes, axis=0, return_inverse=True)[1].ravel(), 2)
-
-
 @with_parameters
 class TargetScore(Rule):
     """Stop when the whole interval of the score on an audit sample reaches `target`.
 
     Testing after every batch makes a false positive likelier than one interval suggests. Where the
-    score must be certified, raise `confidence`, or confirm it on fresh rows.
+    score must be certified, raise `confidence`, or confirm it on fresh rows. An accuracy must also
+    be above that of always guessing the audit's commonest label.
 
     Parameters
     ----------
@@ -273,6 +251,15 @@ class TargetScore(Rule):
 
     def _estimator_of(self, learner: Any) -> Any:
         return learner  # which knows the order of its columns
+
+    def _has_skill(self, learner: Any, pool: Pool) -> bool:
+        if self.estimate_.name != "accuracy":  # the user has chosen what counts as learned
+            return True
+        y = check_audit(self.X_audit, self.y_audit)[1]
+        if (scored := scored_positions(learner, self.X_audit, y)) is not None:
+            y = y[scored]
+        labels = list(map(tuple, y.reshape(len(y), -1).tolist()))
+        return beats_guessing(self.estimate_, labels, partial(super()._has_skill, learner, pool))
 
     def _reason(self, estimator: Any, pool: Pool, n_labels: int, labeled: Any) -> str | None:
         self.estimate_ = estimate_score(

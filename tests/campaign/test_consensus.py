@@ -188,7 +188,7 @@ def test_a_version_1_file_can_pool_its_answers_and_stop(path):
     [
         (None, {"again": True, "labeler": "a"}, "consensus=True"),
         (True, {"again": True}, "who is asked"),
-        (True, {"again": "yes", "labeler": "a"}, "True, False or 'auto'"),
+        (True, {"again": "yes", "labeler": "a"}, "True, False, 'auto' or 'suspect'"),
         ("vote", {}, "consensus must be True"),
     ],
 )

@@ -4,12 +4,12 @@ A hold marks a row as pending, skipped or in the audit. See doc/guide/campaign_f
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import chain
+from itertools import chain, takewhile
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -70,6 +70,8 @@ class Ledger:
     tags: Tags
     consensus: Consensus | None
     withdrawn: frozenset[Id]  # and not labelled since
+    rechecked: frozenset[Id]  # rows with more than one answer
+    asked_for_audit: frozenset[Id]  # rows that were handed out after they had been set aside
 
     @classmethod
     def read(cls, db: Connection, classifies: bool, cached: Consensus | None = None) -> "Ledger":
@@ -92,7 +94,10 @@ class Ledger:
         latest = {id_: values[text] for id_, _, text in answers}
         consensus = cached if cached == consensus else consensus
         withdrawn = _ever_withdrawn(db).difference(latest)
-        return cls(latest, pending, skipped, audit, tags, consensus, withdrawn)
+        n_answers = Counter(id_ for id_, _, _ in answers) if len(answers) > len(latest) else {}
+        rechecked = frozenset(id_ for id_, n in n_answers.items() if n > 1)
+        asked = _asked_for_audit(db) if audit else frozenset()
+        return cls(latest, pending, skipped, audit, tags, consensus, withdrawn, rechecked, asked)
 
     def typed(self, label: Any) -> Any:
         """A label from the history, as text if the classes have become text since."""
@@ -129,7 +134,19 @@ class Ledger:
 
     @property
     def audited(self) -> dict[Id, Any]:
-        return {id_: self.labels[id_] for id_ in self.audit if id_ in self.labels}
+        """The audit's labels, without any that a row has only because someone picked it.
+
+        A picked row that falls in the audit counts once all that were drawn before it are done.
+        """
+        counts = self.asked_for_audit.union(takewhile(self.is_done, self.audit))
+        return {i: self.labels[i] for i in self.audit if i in self.labels and i in counts}
+
+    def is_done(self, id_: Id) -> bool:
+        return id_ in self.latest or id_ in self.skipped
+
+    def is_under_review(self, id_: Id) -> bool:
+        """Whether the row has a label, and is out for another look."""
+        return id_ in self.latest and id_ in self.pending
 
     def is_open(self, id_: Id, labeler: str | None) -> bool:
         """Whether the row can be handed to this labeller, for a first answer or for another."""
@@ -311,6 +328,33 @@ def _ever_withdrawn(db: Connection) -> frozenset[Id]:
     if not db.execute("SELECT 1 FROM actions WHERE kind = 'withdraw'").fetchone():
         return frozenset()
     return frozenset(id_ for (id_,) in db.execute(f"SELECT row_id FROM answers {_WITHDRAWN}"))
+
+
+def _asked_for_audit(db: Connection) -> frozenset[Id]:
+    query = (
+        "SELECT row_id FROM holds AS drawn JOIN holds AS asked USING (row_id) "
+        "WHERE drawn.kind = 'audit' AND asked.kind = 'pending' AND asked.id > drawn.id"
+    )
+    return frozenset(id_ for (id_,) in db.execute(query))
+
+
+def pending_sheets(db: Connection, ids: Iterable[Id]) -> set[str | None]:
+    """The names of the sheets in which these rows are out."""
+    query = (
+        f"SELECT source FROM holds {_IN_FORCE} AND holds.kind = 'pending' AND closed_by IS NULL "
+        "AND row_id = ?"
+    )
+    return {name for id_ in ids for (name,) in db.execute(query, (id_,))}
+
+
+def reading_order(db: Connection) -> list[Id]:
+    """The rows that were handed out and then first answered, or are still out, in that order."""
+    query = (
+        "SELECT row_id FROM holds WHERE kind = 'pending' AND closed_by IS ("
+        f"SELECT min(action) FROM answers {_IN_FORCE} AND answers.row_id = holds.row_id"
+        ") ORDER BY id"
+    )
+    return list(dict.fromkeys(id_ for (id_,) in db.execute(query)))
 
 
 def open_holds(db: Connection, kind: str) -> dict[Id, str | None]:
