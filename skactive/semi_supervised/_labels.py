@@ -77,6 +77,20 @@ def folded(value: Any) -> Any:
     return {"true": 1, "false": 0}.get(text, text)
 
 
+def check_wanted(label: Any, y: np.ndarray, wanted_by: str) -> None:
+    """Raise if `label` is not of the type of the labels so far, or is one of them misspelt."""
+    is_text = isinstance(label, str)
+    if len(y) and is_text != (isinstance(y[0], str)):
+        raise ValueError(
+            f"{wanted_by} wants {label!r}, but the labels are like {y[:1].tolist()[0]!r}. "
+            "Give the class as it is taught."
+        )
+    spellings = {str(each).strip().casefold(): each for each in np.unique(y).tolist()}
+    near = spellings.get(label.strip().casefold()) if is_text else None
+    if near is not None and label not in y:
+        raise ValueError(f"{wanted_by} wants {label!r}. Did you mean the class {near!r}?")
+
+
 def checked_weights(sample_weight: Any, codes: IntArray, needs_labels: bool = True) -> FloatArray:
     """A weight for each row, whose `codes` are -1 if it is unlabelled."""
     if sample_weight is None:

@@ -14,7 +14,7 @@ from scipy.stats import hypergeom
 from sklearn.base import BaseEstimator
 
 from skactive._checks import check_option, check_share, is_na
-from skactive._data import CandidateSet, Pool, as_pool, check_positions
+from skactive._data import CandidateSet, Pool, as_pool, check_positions, n_rows
 from skactive._data.labels import check_classes
 from skactive._data.rejected import naming_rejected_rows
 from skactive._learner.simulation import NO_ROWS_LEFT
@@ -22,10 +22,10 @@ from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 from skactive._utils import with_parameters
 from skactive.adapters._model import Model
 from skactive.evaluation._scoring import final_learner, fitted_model, n_labels, rows_for
-from skactive.strategies._imbalance import check_wanted
+from skactive.semi_supervised._labels import check_wanted
 
 _LUCK = 1e-3  # how rarely a random order may pass for a good ranking
-_BRANCHES = 32
+_BRANCHES = 16
 
 
 class RecallTest(NamedTuple):
@@ -46,8 +46,8 @@ class TargetRecall(BaseEstimator):
     as likely to be read next as any other**, so read the likeliest first. The labels must be
     right, and taught in the order read. See :doc:`/guide/screening`.
 
-    It never stops before a relevant row is found, nor while the learner's model predicts more
-    unread rows to be relevant than may be missed.
+    It never stops before a relevant row is found, nor while the learner's model takes more
+    unread rows for relevant than may be missed.
 
     Parameters
     ----------
@@ -113,22 +113,17 @@ class TargetRecall(BaseEstimator):
         y = last.y_ if n_labels(learner) else np.empty(0)
         self._check(last, y)
         self._note_start(last, len(y))
-        X_pool = as_pool(X_pool) if last.cold_start else rows_for(learner, as_pool(X_pool))
-        pool = Pool(X_pool, last.chunk_size, last.n_jobs)
-        labeled = np.unique(check_positions(labeled, "labeled", pool.X))
+        X_pool = as_pool(X_pool)
+        labeled = np.unique(check_positions(labeled, "labeled", X_pool))
         n_outside = max(len(y) - len(labeled), 0) if len(labeled) else 0
         first = max(n_outside, self._n_initial or 0)
         found = np.asarray(y == self.label)
 
         def n_predicted() -> int:
-            unread = CandidateSet(len(pool)).without(labeled).positions()
-            if last.cold_start or not len(unread):
-                return 0
-            model = fitted_model(learner)
-            with naming_rejected_rows(model.predict, pool.X, "X_pool"):
-                return int(np.sum(pool.values(model.predict, unread) == self.label))
+            unread = CandidateSet(n_rows(X_pool)).without(labeled).positions()
+            return count_likely(learner, self.label, X_pool, unread)
 
-        n_unread = len(pool) - min(len(labeled), len(y))
+        n_unread = n_rows(X_pool) - min(len(labeled), len(y))
         test = self._test(found[first:], n_unread, int(found[n_outside:first].sum()), n_predicted)
         self.p_value_, self.recall_bound_, self.n_found_, reason = test
         return reason
@@ -142,8 +137,8 @@ class TargetRecall(BaseEstimator):
     ) -> RecallTest:
         """The test on whether each row read was relevant, in order.
 
-        `n_known` more relevant rows count as found, but lie in no window. `n_predicted` counts the
-        unread rows that a model takes for relevant, and is called only if the test passes.
+        `n_known` more relevant rows count as found, but lie in no window. `n_predicted` gives
+        :func:`count_likely` of the unread rows, and is called only if the test passes.
         """
         self._check_settings()
         found = np.asarray(found, dtype=bool)
@@ -155,7 +150,7 @@ class TargetRecall(BaseEstimator):
         allowed = math.floor(n_found / Fraction(str(self.recall))) - n_found
         p = p_value(allowed + 1)
         low, high = (0, allowed) if p <= level else (allowed + 1, n_unread)
-        most = bisect_left(range(high), True, low, key=lambda n: p_value(n + 1) <= level)
+        most = bisect_left(range(high), True, low, key=lambda n: p_value(n + 1, level) <= level)
         if most <= allowed and n_predicted is not None:
             most = max(most, n_predicted())
         bound = n_found / (n_found + most)
@@ -206,21 +201,47 @@ class TargetRecall(BaseEstimator):
             self._n_initial = getattr(learner, "n_initial_", 0)
 
 
-def _p_value(found: BoolArray, n_unread: int, n_missed: int) -> float:
-    """Of the hypothesis that `n_missed` of the unread rows are relevant, or more."""
+def count_likely(learner: Any, label: Any, X_pool: Rows, positions: IntArray) -> int:
+    """How many of these rows the learner's model takes for relevant.
+
+    A model with class weights may predict that of every row. So a row must also score above the
+    level that only as many labelled rows pass as are relevant.
+    """
+    last = final_learner(learner)
+    if last.cold_start or not len(positions) or label not in last.estimator_.classes_:
+        return 0
+    column = list(last.estimator_.classes_).index(label)
+    own, model = Model(last.estimator_), Model(fitted_model(learner))
+    read = Pool(last.X_, last.chunk_size).map(own.probabilities)
+    scores = np.append(-np.inf, np.sort(np.concatenate(list(read))[:, column]))
+    level = scores[-1 - np.sum(last.y_ == label)]
+    pool = Pool(rows_for(learner, as_pool(X_pool)), last.chunk_size, last.n_jobs)
+    with naming_rejected_rows(model.predictions, pool.X, "X_pool"):
+        predicted = positions[pool.values(model.predictions, positions) == label]
+    if not len(predicted):
+        return 0
+    return int(np.sum(pool.values(model.probabilities, predicted)[:, column] > level))
+
+
+def _p_value(found: BoolArray, n_unread: int, n_missed: int, level: float | None = None) -> float:
+    """Of the hypothesis that `n_missed` of the unread rows are relevant, or more.
+
+    With `level`, it is quicker, and only on the right side of that.
+    """
     if n_missed > n_unread:
         return 0.0
     # For each count of relevant rows, only the longest window that holds so many can be the least.
     lengths = np.append(np.flatnonzero(found[::-1]), len(found))
-    least = _least_chance(lengths, n_unread, n_missed)
-    return least if _is_well_ranked(found) else min(least * len(lengths), 1.0)
+    factor = 1 if _is_well_ranked(found) else len(lengths)
+    enough = None if level is None else level / factor
+    return min(factor * _least_chance(lengths, n_unread, n_missed, enough), 1.0)
 
 
-def _least_chance(lengths: IntArray, n_unread: int, n_missed: int) -> float:
+def _least_chance(lengths: IntArray, n_unread: int, n_missed: int, enough: float | None) -> float:
     """The least chance, over k, of at most k relevant rows among the last `lengths[k]`.
 
     The chance rises with k and falls with the length, so a run of windows is skipped if its first
-    count in its last length is no lower than the least so far.
+    count in its last length is no lower than the least so far, or than `enough`.
     """
 
     def chance(k: IntArray, length: IntArray) -> FloatArray:
@@ -233,10 +254,10 @@ def _least_chance(lengths: IntArray, n_unread: int, n_missed: int) -> float:
         starts = (starts[:, None] + np.arange(0, width, step)).ravel()
         starts, width = starts[starts < len(lengths)], step
         least = min(least, float(chance(starts, lengths[starts]).min()))
-        if width == 1:
+        if width == 1 or least <= (enough or 0):
             break
         ends = np.minimum(starts + width, len(lengths)) - 1
-        starts = starts[chance(starts, lengths[ends]) < least]
+        starts = starts[chance(starts, lengths[ends]) <= (enough or least * (1 - 1e-12))]
     return least
 
 

@@ -11,6 +11,7 @@ from skactive._checks import check_option
 from skactive._query import Context, Model, Picks, Strategy
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive._utils import with_parameters
+from skactive.semi_supervised._labels import check_wanted
 from skactive.strategies._combinators import Delegating
 from skactive.strategies._uncertainty import margin, or_default_uncertainty
 
@@ -73,7 +74,9 @@ class RareClass(Delegating):
     """Find as many rows of one class as possible.
 
     Picks farthest-first until a row of that class has been labelled, and from then on the rows
-    most likely to belong to it. The labels are a poor sample for judging the model.
+    most likely to belong to it. The labels are a poor sample for judging the model. For texts,
+    :class:`~skactive.semi_supervised.ScreeningClassifier` is the model to use, and
+    :class:`~skactive.stopping.TargetRecall` says when to stop: see :doc:`/guide/screening`.
 
     Parameters
     ----------
@@ -182,20 +185,6 @@ class CostSensitiveMargin(Strategy):
         if costs.shape != (max(costs.shape, default=0),) * 2 or not np.isfinite(costs).all():
             raise ValueError(f"cost_matrix must be square and finite, got {self.cost_matrix!r}.")
         return costs
-
-
-def check_wanted(label: Any, y: np.ndarray, wanted_by: str) -> None:
-    """Raise if `label` is not of the type of the labels so far, or is one of them misspelt."""
-    is_text = isinstance(label, str)
-    if len(y) and is_text != (y.dtype.kind == "U"):
-        raise ValueError(
-            f"{wanted_by} wants {label!r}, but the labels are like {y[:1].tolist()[0]!r}. "
-            "Give the class as it is taught."
-        )
-    folded = {str(each).strip().casefold(): each for each in np.unique(y).tolist()}
-    near = folded.get(label.strip().casefold()) if is_text else None
-    if near is not None and label not in y:
-        raise ValueError(f"{wanted_by} wants {label!r}. Did you mean the class {near!r}?")
 
 
 def _round_robin(sizes: list[int]) -> IntArray:
