@@ -249,7 +249,13 @@ def _judge_numbers(
     low, middle, high = np.quantile(y, [0.02, 0.5, 0.98], axis=0, method="nearest")
     predictions, log_odds = np.tile(middle, (len(y), 1)), np.empty(y.shape)
     for rows, model in folds:
-        predictions[rows] = _finite(model.outputs(take(X, rows)), model).reshape(len(rows), -1)
+        outputs = _finite(model.outputs(take(X, rows)), model).reshape(len(rows), -1)
+        if outputs.shape[1] != y.shape[1]:
+            raise ValueError(
+                f"{model.name} predicts {outputs.shape[1]} numbers for each row, but y has "
+                f"{y.shape[1]}. If y holds classes, use a classifier, such as NeuralNetClassifier."
+            )
+        predictions[rows] = outputs
     # Clipped, so that a slip of the decimal point does not make its neighbours look wrong.
     nearby = middle + ask_neighbors(np.clip(y, low, high) - middle)
     for j in range(y.shape[1]):

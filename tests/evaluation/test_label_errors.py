@@ -87,6 +87,10 @@ def test_a_net():
     module = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Softmax(dim=1))
     net = skorch.NeuralNetClassifier(module, max_epochs=3, lr=0.1, train_split=None, verbose=0)
     assert_found(find_label_errors(net, X, Y))
+    options = {"max_epochs": 1, "train_split": None, "verbose": 0}
+    plain = skorch.NeuralNet(torch.nn.Linear(2, 3), torch.nn.CrossEntropyLoss, **options)
+    with pytest.raises(ValueError, match="such as NeuralNetClassifier"):
+        find_label_errors(plain, X, CODES)
 
 
 @pytest.mark.parametrize(
