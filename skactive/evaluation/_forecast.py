@@ -9,7 +9,7 @@ from warnings import catch_warnings
 
 import numpy as np
 from scipy.stats import norm, rankdata
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer
 
 from skactive._checks import check_count, check_share
@@ -70,8 +70,8 @@ class Forecast:
     score_now : float or None
         The present score on the audit. None if there are no `scores`.
     gain : Estimate or None
-        The rise in the score from now to `n_labels`. Its interval is the narrower, as an audit
-        that happens to be easy or hard flatters or wrongs both scores alike.
+        The rise in the score from now to `n_labels`. Its interval is narrower than the score's,
+        as an audit that happens to be easy or hard shifts both scores alike.
     too_early : str or None
         Why there is no forecast, such as "it has no labels".
     sizes, scores : tuple
@@ -143,10 +143,6 @@ def forecast_score(
     Forecast
         If there is too little to go on, its `too_early` says why, and its `value` is None.
 
-    References
-    ----------
-    Viering and Loog, "The shape of learning curves: a review", 2023.
-
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -184,6 +180,11 @@ def forecast_score(
     X = rows_for(with_last_step(learner, last), X)
     X = rows_for(last, transform(split(learner)[0], X))
     check_label_type(last.estimator_, y)
+    if is_regressor(last) and y.dtype.kind == "U":
+        raise ValueError(
+            f"A regressor needs numbers, but y_audit holds text, such as {y.item(0)!r}. "
+            "Convert it to numbers, or use a classifier."
+        )
     with renumbered("X", "X_audit"), naming_rejected_rows(last.estimator_.predict, X):
         if isinstance(scoring, str):
             check_outputs(last.estimator_, X, y)
@@ -203,8 +204,7 @@ def _extended(forecast: Forecast, curve: "_Curve") -> Forecast:
     """The forecast, with the figures that lie ahead of its curve."""
     scale, now = curve.error_scale(), forecast.n_labels_now
     log_errors = scale.log_error(curve.scores)
-    kind = "classifier" if curve.classifies else "regressor"
-    trend = Trend.fit(np.array(curve.sizes), log_errors, curve.unsettled(), kind)
+    trend = curve.trend(log_errors)
     if trend.fall < 0:
         return replace(forecast, too_early="its score has been falling as labels were added")
     sizes = np.unique(np.geomspace(now, forecast.n_labels, _PATH_POINTS).round().astype(int))
@@ -293,13 +293,16 @@ class _Curve:
             return "the model does no better than chance yet"
         return None
 
-    def unsettled(self) -> float:
-        """The rows that had another wrong answer earlier, as a share of those wrong now."""
-        if not self.classifies or self.y.ndim > 1:
-            return 0.0
-        is_wrong = (predictions := np.array(self.predictions)) != self.y
+    def trend(self, log_errors: FloatArray) -> Trend:
+        sizes, predictions = np.array(self.sizes), np.array(self.predictions)
+        if not self.classifies:
+            halfway, now = predictions[np.abs(sizes - sizes[-1] / 2).argmin()], predictions[-1]
+            movement = np.mean((now - halfway) ** 2) / (np.mean((now - self.y) ** 2) or 1)
+            return Trend.of_regressor(sizes, log_errors, movement)
+        is_wrong = predictions != self.y
         changed = is_wrong[:-1] & is_wrong[-1] & (predictions[:-1] != predictions[-1])
-        return float(changed.sum(axis=1).mean() / (is_wrong[-1].sum() + _EXTRA_ERRORS))
+        unsettled = changed.sum() / len(changed) / (is_wrong[-1].sum() + _EXTRA_ERRORS)
+        return Trend.of_classifier(sizes, log_errors, unsettled)
 
     def error_scale(self) -> _ErrorScale:
         name = score_name(self.scoring)
@@ -332,12 +335,18 @@ class _Curve:
 
     def _scores(self, model: Any, samples: Iterable[IntArray], labels: Iterable[Any]) -> FloatArray:
         pairs = zip(map(self._rows, samples), labels, strict=True)
-        if self.only_predicts and self.scoring == "accuracy":  # the scorer's checks take longer
-            return np.array([1 - wrong_rows(model.predict(rows), y).mean() for rows, y in pairs])
-        scores = [self.scorer(model, rows, y) for rows, y in pairs]
+        scores = [self._score(model, rows, y) for rows, y in pairs]
         if not isinstance(scores[0], Real):
             raise TypeError(f"scoring must return one number, got {scores[0]!r}. Choose one score.")
         return np.array(scores, dtype=float)
+
+    def _score(self, model: Any, rows: Rows, y: np.ndarray) -> float:
+        # For the two defaults, the scorer's checks would take far longer than the sums.
+        if self.scoring == "accuracy" and self.classifies and self.only_predicts:
+            return 1 - wrong_rows(model.predict(rows), y).mean()
+        if self.scoring == "r2" and not self.classifies and y.ndim == 1 and (y != y[0]).any():
+            return 1 - np.mean((model.predict(rows).ravel() - y) ** 2) / y.var()
+        return self.scorer(model, rows, y)
 
 
 def _earlier_learners(learner: Any) -> Iterator[Any]:

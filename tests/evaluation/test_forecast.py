@@ -17,7 +17,7 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
-from sklearn.metrics import accuracy_score, make_scorer, mean_absolute_error
+from sklearn.metrics import accuracy_score, make_scorer, mean_absolute_error, r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -143,6 +143,17 @@ def test_a_scorer_of_accuracy_equals_its_fast_path(scoring):
     assert_allclose(own.path, forecast_score(taught(), *AUDIT).path)
 
 
+def test_a_scorer_of_r2_equals_its_fast_path():
+    arguments = taught(Ridge(), 60, X_SMOOTH, Y_SMOOTH), X_SMOOTH[800:], Y_SMOOTH[800:]
+    own = forecast_score(*arguments, scoring=make_scorer(r2_score))
+    assert_allclose(own.path, forecast_score(*arguments).path)
+
+
+def test_a_regressor_that_has_settled_is_promised_little():
+    learner = taught(Ridge(), 500, X_SMOOTH, Y_SMOOTH)
+    assert 0 <= forecast_score(learner, X_SMOOTH[500:], Y_SMOOTH[500:]).gain.value < 0.008
+
+
 def test_a_function_may_have_any_scale():
     plain = forecast_score(taught(), *AUDIT)
     percent = forecast_score(taught(), *AUDIT, scoring=lambda m, X, y: 100 * m.score(X, y))
@@ -185,7 +196,7 @@ def test_the_units_of_the_target_do_not_matter():
 @pytest.mark.parametrize("fall", [0, 0.3, 1])
 def test_an_exact_power_law_outweighs_the_prior(fall):
     sizes = np.array([25, 35, 50, 71, 100])
-    trend = Trend.fit(sizes, np.tile(-fall * np.log2(sizes), (5, 1)), 0, "classifier")
+    trend = Trend.of_classifier(sizes, np.tile(-fall * np.log2(sizes), (5, 1)), 0)
     assert trend.fall == pytest.approx(fall, rel=0.2, abs=0.011)
 
 
@@ -291,6 +302,8 @@ def test_a_frozen_model_gets_no_forecast():
         ({"scoring": ["accuracy"]}, TypeError, "one scorer"),
         ({"scoring": lambda *_: {"a": 1}}, TypeError, "one number"),
         ({"scoring": lambda *_: np.nan}, ValueError, "not defined"),
+        ({"learner": taught(Ridge()), "scoring": "accuracy"}, ValueError, "continuous"),
+        ({"learner": taught(Ridge()), "y_audit": y[:500].astype(str)}, ValueError, "needs numbers"),
         ({"y_audit": y[:7]}, ValueError, "one label for each"),
         ({"y_audit": y[-500:].astype(str)}, ValueError, "strings for both"),
         ({"X_audit": X[:500], "y_audit": y[:500]}, ValueError, "was taught 100 of"),
