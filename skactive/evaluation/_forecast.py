@@ -11,6 +11,7 @@ import numpy as np
 from scipy.stats import norm, rankdata
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer
+from sklearn.utils import get_tags
 
 from skactive._checks import check_count, check_share
 from skactive._data import n_rows, take
@@ -265,6 +266,8 @@ class _Curve:
             for earlier in _earlier_learners(learner):
                 if is_classifier(learner) and y.ndim == 1:  # the scorer needs every class's column
                     earlier.classes = np.union1d(learner.classes_, np.unique(y).tolist())
+                # scikit-learn 1.6 tells a wrapped classifier by this, and not by its tags.
+                earlier._estimator_type = get_tags(earlier).estimator_type
                 self.model = _Recorded(earlier, X) if self.only_predicts else earlier
                 scores = self._scores(self.model, samples, labels)
                 if is_defined := np.isfinite(scores).all():
