@@ -108,7 +108,7 @@ def intervals(case: Case, n: int, where: str, repeats: int = N_AUDITS) -> np.nda
                     np.ravel(ppi_mean_ci(Y[audit, k], f[audit, k], f[pool, k], 0.05))
                     for k in columns
                 ],
-                [classical_mean_ci(Y[audit, k], 0.05) for k in columns],
+                [np.ravel(classical_mean_ci(Y[audit, k], alpha=0.05)) for k in columns],
             ]
         )
         # The peer divides by zero for a class that is never predicted.
