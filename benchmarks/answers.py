@@ -186,7 +186,7 @@ def accepting(data: Path, save: bool) -> None:
         for case in every:
             model, found = StoredClassifier(case.predicted), []
             wrong = case.predicted.argmax(axis=1) != case.y
-            for pool, audit in audits(case, n, "outside", N_AUDITS // 2):
+            for pool, audit in audits(case, n, "outside", N_AUDITS):
                 arguments = pool[:, None], audit[:, None], case.y[audit]
                 accepted = accept_predictions(model, *arguments, max_error=max_error)
                 found.append(

@@ -21,7 +21,7 @@ labels that the audit alone would need for its width, as a multiple of the audit
 
 .. include:: results/answers_stance.table
 
-For the error limit, the models are the logistic regression and the forest above, with 50 audits on each.
+For the error limit, the models are the logistic regression and the forest above, with 100 audits on each.
 Hindsight takes the best threshold with all the pool's labels in hand.
 
 .. include:: results/answers_accept.table

@@ -24,8 +24,9 @@ from skactive.evaluation._accept import accepted_rows, check_limits
 from skactive.evaluation._audit import AuditedPool
 from skactive.evaluation._scoring import rows_for
 from skactive.evaluation._shares import mean_of, shares_of
+from skactive.semi_supervised._labels import check_wanted
 from skactive.stopping import TargetRecall
-from skactive.strategies._imbalance import check_wanted
+from skactive.stopping._recall import count_likely
 
 
 class Recall(NamedTuple):
@@ -127,7 +128,8 @@ class Answers:
             return Recall(*counts, None, rule.confidence, caveat), None
 
         def n_predicted() -> int:
-            return model.predict(ledger, self._ids.values[unread].tolist()).count(rule.label)
+            with self._naming_ids():
+                return count_likely(model.current(ledger), rule.label, model.data.X, unread)
 
         test = rule._test(found, len(unread), n_found - int(found.sum()), n_predicted)
         n_skipped = len(ledger.skipped.keys() - ledger.latest.keys())

@@ -36,7 +36,7 @@ from skactive.stopping import TargetRecall
 _CONFIDENCE = 0.95
 _ROWS_SHOWN, _COLUMNS_SHOWN, _CHARACTERS_SHOWN = 15, 6, 300
 _MATRIX_CLASSES = 10
-_LIKELY = 0.5
+_WORTH_SHOWING, _LIKELY = 0.2, 0.5
 _WIDE = 0.1  # an interval for the accuracy that calls for a larger audit
 _POOR_AGREEMENT, _MIN_SHARED = 0.8, 10
 
@@ -132,7 +132,7 @@ class Report:
                 else "Keep reading: the recall has not been shown yet."
             )
         elif not now.cold_start:
-            self.advice.append("No rule says that labelling can stop.")
+            self.advice.append("Go on labelling: no rule says that it can stop.")
         if n := len(self.ledger.pending):
             self.advice.append(f"Collect or release the {n:,} pending row{'s' * (n > 1)}.")
 
@@ -157,7 +157,7 @@ class Report:
         forecast = self.answers.forecast(None, None, 0.8)
         name, sign = ("accuracy", 1) if self.project.model.classifies else ("RMSE", -1)
         if forecast.gain is None:
-            yield note(f"It is too early to forecast: {forecast.too_early}.")
+            yield note(f"There is no forecast: {forecast.too_early}.")
         else:
             _, value, *bounds = sign * np.array(forecast.path[-1])
             spec, gain = number_format([value]), forecast.gain
@@ -300,8 +300,8 @@ class Report:
         ledger = self.ledger
         suspects = self.project.model.suspects(ledger)
         unchecked = [id_ for id_ in suspects if id_ not in ledger.rechecked]
-        if not (ids := unchecked[:_ROWS_SHOWN]):
-            yield note("No label is left that has not had a second look.")
+        if not (ids := [i for i in unchecked[:_ROWS_SHOWN] if suspects[i].score > _WORTH_SHOWING]):
+            yield note("No label stands out, among those with no second answer.")
             return
         data = dict(
             islice(
@@ -314,7 +314,7 @@ class Report:
             for i in ids
         )
         yield table(
-            ["id", "label", "model's choice", "doubt", *data],
+            ["id", "label", "likeliest other", "doubt", *data],
             (
                 [*row, *(_cell(column[at]) for column in data.values())]
                 for at, row in enumerate(own)
@@ -327,7 +327,7 @@ class Report:
         if n := sum(suspects[i].score > _LIKELY for i in unchecked if i not in ledger.pending):
             self.advice.append(
                 f"Have {n:,} suspect label{'s' * (n > 1)} checked, with export_batch(path, {n}, "
-                "again='suspect')."
+                f"again='suspect'{', labeler=...' * bool(ledger.consensus)})."
             )
 
 

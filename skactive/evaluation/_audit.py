@@ -18,8 +18,14 @@ from skactive._trainer import Trainer
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 from skactive.adapters._model import Model
 from skactive.evaluation._estimate import check_audit, check_label_type, check_outputs
-from skactive.evaluation._folds import fold_models
-from skactive.evaluation._scoring import as_array, fitted_model, rows_for, targets_for
+from skactive.evaluation._folds import fold_models, sharing_steps
+from skactive.evaluation._scoring import (
+    as_array,
+    column_classes,
+    fitted_model,
+    rows_for,
+    targets_for,
+)
 
 _N_FOLDS = 5
 # Labelled rows that are a smaller share of a pool than this are not worth looking for in it.
@@ -104,7 +110,7 @@ class AuditedPool:
     @cached_property
     def classes(self) -> np.ndarray:
         """A classifier's and the audit's, sorted."""
-        own = _columns(self.model, self.y.ndim > 1)
+        own = column_classes(self.model, self.y.ndim > 1)
         more = [] if self.more_classes is None or self.y.ndim > 1 else list(self.more_classes)
         found = np.unique(np.concatenate([own, self.y.ravel(), *([more] if more else [])]))
         as_own = found.astype(own.dtype) if own.dtype.kind in "biuf" else found
@@ -153,12 +159,17 @@ class AuditedPool:
         if not (self.taught_at >= 0).any():
             return _outputs(self.model, *self._layout, take(X, slice(1)))[:0]
         outputs = _outputs(self.model, *self._layout, X)
-        for rows, model in fold_models(self.trainer, _N_FOLDS):
-            if model is None:
-                outputs[rows] = np.mean(outputs, axis=0)
-            else:
-                outputs[rows] = _outputs(model, *self._layout, take(X, rows))
-        return outputs
+        try:
+            return self._by_folds(self.trainer, outputs)
+        except ValueError:  # as when a step refuses a category that only one fold has
+            return self._by_folds(sharing_steps(self.trainer)[1], outputs)
+
+    def _by_folds(self, trainer: Trainer, outputs: FloatArray) -> FloatArray:
+        held_out = np.broadcast_to(outputs.mean(axis=0), outputs.shape).copy()
+        for rows, model in fold_models(trainer, _N_FOLDS):
+            if model is not None:
+                held_out[rows] = _outputs(model, *self._layout, take(trainer.data.X, rows))
+        return held_out
 
 
 def _composed(outer: Callable[[Any], Any], inner: Callable[[Rows], Any], X: Rows) -> Any:
@@ -174,18 +185,9 @@ def _outputs(model: Model, classes: np.ndarray | None, n_outputs: int, X: Rows) 
     if classes is None:
         return values.reshape(n, n_outputs).astype(float)
     wide = np.zeros((n, n_outputs, len(classes)))
-    columns = classes.searchsorted(_columns(model, n_outputs > 1))
+    columns = classes.searchsorted(column_classes(model, n_outputs > 1))
     wide[..., columns] = values.reshape(n, n_outputs, -1)
     return wide
-
-
-def _columns(model: Model, has_several: bool) -> np.ndarray:
-    """The classes that the last axis of the model's probabilities stands for."""
-    if isinstance(classes := model.classes, list) and np.ndim(classes[0]):
-        return np.unique(np.concatenate(classes))
-    # A model of tags lists the tags as its classes, but a net of pixels lists real ones.
-    is_of_tags = has_several and not (model.supports("layers") and len(classes) > 2)
-    return np.array([0, 1]) if is_of_tags else np.array(np.asarray(classes).tolist())
 
 
 def _keys(pool: Pool) -> np.ndarray:

@@ -213,14 +213,14 @@ def _bootstrap(
     confidence: float,
 ) -> tuple[float, float, float]:
     scorer = scorer_for(model, scoring)
-    resamples = _resamples(y, classify=is_classifier(model) and scored is None)
+    resamples = draw_resamples(y, classify=is_classifier(model) and scored is None)
     if scored is not None and isinstance(scoring, str):
         model, y, owners = Flattened(model, scored), y[scored], scored.nonzero()[0]
         weights = None if weights is None else weights[owners]
         sample = CandidateSet(len(y)).sample(_RESAMPLED_POSITIONS, seed=0)
         counts = (np.bincount(rows, minlength=len(scored)) for rows in resamples)
         resamples = (np.repeat(sample, count[owners[sample]]) for count in counts)
-    recorded = _Recorded(model, X)
+    recorded = Recorded(model, X)
 
     def score(rows: IntArray) -> float:
         params = {} if weights is None else {"sample_weight": weights[rows]}
@@ -239,7 +239,7 @@ def _bootstrap(
     return value, min(float(low), value), max(float(high), value)
 
 
-def _resamples(y: np.ndarray, classify: bool) -> Iterator[IntArray]:
+def draw_resamples(y: np.ndarray, classify: bool) -> Iterator[IntArray]:
     """Positions drawn with replacement. Each class keeps a row, as scores such as AUC need."""
     rng = np.random.default_rng(0)
     outputs = y.reshape(len(y), -1).T if classify else ()
@@ -251,7 +251,7 @@ def _resamples(y: np.ndarray, classify: bool) -> Iterator[IntArray]:
         yield rows
 
 
-class _Recorded:
+class Recorded:
     """A model that predicts on X once, and then takes positions in X for rows."""
 
     def __init__(self, model: Any, X: Rows) -> None:

@@ -23,11 +23,11 @@ from skactive._stats import Estimate, number_format
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._pipelines import is_a, is_frozen, split, transform, with_last_step
 from skactive.evaluation._estimate import (
-    _Recorded,
-    _resamples,
+    Recorded,
     check_audit,
     check_label_type,
     check_outputs,
+    draw_resamples,
     get_scoring,
     score_name,
 )
@@ -259,7 +259,7 @@ class _Curve:
             learner, X = with_trainer(learner, trainer), shared(X)
             learner.estimator = trainer.estimator
         self.X, self.sizes, self.predictions, columns = X, [], [], []
-        resamples = _resamples(y, classify=self.classifies and not has_maps)
+        resamples = draw_resamples(y, classify=self.classifies and not has_maps)
         samples = [np.arange(len(y)), *islice(resamples, _RESAMPLES)]
         labels = [y[rows] for rows in samples]
         with catch_warnings(action="ignore"):  # they would be about models that no user made
@@ -268,7 +268,7 @@ class _Curve:
                     earlier.classes = np.union1d(learner.classes_, np.unique(y).tolist())
                 # scikit-learn 1.6 tells a wrapped classifier by this, and not by its tags.
                 earlier._estimator_type = get_tags(earlier).estimator_type
-                self.model = _Recorded(earlier, X) if self.only_predicts else earlier
+                self.model = Recorded(earlier, X) if self.only_predicts else earlier
                 scores = self._scores(self.model, samples, labels)
                 if is_defined := np.isfinite(scores).all():
                     self.sizes.append(len(earlier.y_))

@@ -30,9 +30,10 @@ from skactive.adapters._pipelines import (
     transform,
     with_last_step,
 )
-from skactive.evaluation._folds import fold_models
+from skactive.evaluation._folds import fold_models, sharing_steps
 from skactive.evaluation._label_noise import class_log_odds, number_log_odds
 from skactive.evaluation._neighbors import neighbor_predictions
+from skactive.evaluation._scoring import column_classes
 
 _EXPECTED_RATE = 0.1  # of wrong rows, until the labels show otherwise
 _MANY_LABELS = 5_000  # above which fewer folds and smaller blocks cost little in precision
@@ -122,10 +123,7 @@ def rank_labels(trainer: Trainer, seed: int = 0) -> Suspects:
             "Finding label errors needs a class, a number or a few of those for each row, but "
             "these targets are maps or other structures. Make each token or pixel a row."
         )
-    trainer, is_fixed = trained(trainer), is_frozen(trainer.estimator)
-    # Steps run once, unless one of them would carry a held-out label into the other folds.
-    if is_fixed or not any(map(is_supervised, Model(trainer.fitted).steps)):
-        trainer = trainer.after_shared_steps()[1]
+    trainer, is_fixed = sharing_steps(trained(trainer))[1], is_frozen(trainer.estimator)
     model, X, table = Model(trainer.fitted), trainer.data.X, y.reshape(len(y), -1)
     n_folds, block_size = (5, 400) if len(y) > _MANY_LABELS else (10, 1_000)
     folds: _Folds = [(np.arange(len(y)), model)] if is_fixed else _held_out(trainer, n_folds, seed)
@@ -194,20 +192,13 @@ def _ask_neighbors(Z: Matrix | None, block_size: int, seed: int, Y: Matrix) -> F
 
 def _all_classes(model: Model, y: np.ndarray) -> np.ndarray:
     """The classes in y, and those of the model, which knows more if it is frozen."""
-    given, known = np.unique(y), _classes_of(model, y)
+    given, known = np.unique(y), column_classes(model, y.shape[1] > 1)
     if not set(known.tolist()) & set(given.tolist()):
         raise ValueError(
             f"The frozen model's classes are like {known.tolist()[0]!r}, but the labels are like "
             f"{given.tolist()[0]!r}, and none is among them. Give y the model's names."
         )
     return np.union1d(given, known)
-
-
-def _classes_of(model: Model, y: np.ndarray) -> np.ndarray:
-    """What the last axis of the model's probabilities stands for."""
-    if isinstance(model.classes, list) and np.ndim(model.classes[0]):
-        return np.unique(np.concatenate(model.classes))
-    return np.asarray(model.classes if y.shape[1] == 1 else [0, 1])  # or they number the tags
 
 
 def _judge_classes(
@@ -223,7 +214,7 @@ def _judge_classes(
     probabilities = np.zeros((n, n_outputs, len(classes)), np.float32)
     is_new = np.ones(y.shape, dtype=bool)
     for rows, model in folds:
-        known = _classes_of(model, y)
+        known = column_classes(model, y.shape[1] > 1)
         p = _finite(model.probabilities(take(X, rows)), model).reshape(len(rows), n_outputs, -1)
         cells = np.ix_(rows, np.arange(n_outputs), classes.searchsorted(known))
         probabilities[cells], is_new[rows] = p[..., : len(known)], ~np.isin(y[rows], known)

@@ -44,6 +44,15 @@ def as_array(values: Any) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else np.asarray(values)
 
 
+def column_classes(model: Model, has_several: bool) -> np.ndarray:
+    """The classes that the last axis of the model's probabilities stands for."""
+    if isinstance(classes := model.classes, list) and np.ndim(classes[0]):
+        return np.unique(np.concatenate(classes))
+    # A model of tags lists the tags as its classes, but a net of pixels lists real ones.
+    is_of_tags = has_several and not (model.supports("layers") and len(classes) > 2)
+    return np.array([0, 1]) if is_of_tags else np.array(np.asarray(classes).tolist())
+
+
 def has_several_outputs(y: Any) -> bool:
     return np.ndim(y) == 2 and np.shape(y)[1] > 1
 

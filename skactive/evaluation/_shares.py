@@ -15,7 +15,7 @@ from skactive.evaluation._calibration import Calibration
 
 # An audit that missed a rare, large error looks more precise than it is, so each side of an
 # interval allows for this many more errors in its direction.
-_UNSEEN = 0.5
+_UNSEEN = 1 / 3
 
 
 def estimate_shares(

@@ -11,7 +11,7 @@ from skactive._data import CandidateSet, take
 from skactive._learner.base import trainer_of
 from skactive._typing import Rows
 from skactive.adapters._model import Model
-from skactive.evaluation._folds import fold_models
+from skactive.evaluation._folds import fold_models, sharing_steps
 from skactive.evaluation._scoring import as_array, has_several_outputs, rows_for, scored_positions
 
 _ROUNDING = 1e-12
@@ -27,7 +27,8 @@ def has_skill(learner: Any, X: Rows) -> bool:
     Cross-validation cannot tell, as a strategy picks the rows that even a good model gets wrong.
     `learner` is an ActiveLearner, and X a sample of its pool.
     """
-    model, trainer = Model(learner.estimator_), trainer_of(learner)
+    model = Model(learner.estimator_)  # which also makes a fit that was put off
+    trainer = trainer_of(learner)
     X = rows_for(learner, X)
     if not model.supports("refit"):
         return bool(((predicted := predictions(model.estimator, X)) != predicted[0]).any())
@@ -38,8 +39,9 @@ def has_skill(learner: Any, X: Rows) -> bool:
         and len(y) - _n_commonest(y.tolist()) < _MIN_OUTSIDE_COMMONEST
     ):
         return False
+    shared, trainer = sharing_steps(trainer)
     # A search may have labelled nearly all the rows of a rare class.
-    parts = X, take(trainer.data.X, CandidateSet(len(y)).sample(SAMPLE_ROWS, seed=0))
+    parts = shared(X), take(trainer.data.X, CandidateSet(len(y)).sample(SAMPLE_ROWS, seed=0))
 
     def agreement_of_halves(seed: int) -> float:
         halves = [half for _, half in fold_models(trainer, 2, seed) if half is not None]
@@ -48,7 +50,10 @@ def has_skill(learner: Any, X: Rows) -> bool:
         a, b = (np.concatenate([predictions(h.estimator, rows) for rows in parts]) for h in halves)
         return agreement(a, b, classify=True) if model.is_classifier else _correlation(a, b)
 
-    return bool(np.mean(list(map(agreement_of_halves, range(_N_SPLITS)))) >= _MIN_AGREEMENT)
+    try:
+        return bool(np.mean(list(map(agreement_of_halves, range(_N_SPLITS)))) >= _MIN_AGREEMENT)
+    except ValueError:  # the model needs more than half of some class, so this test cannot tell
+        return True
 
 
 def beats_guessing(accuracy: Any, labels: Collection[Any], has_skill: Callable[[], bool]) -> bool:

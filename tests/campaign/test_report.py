@@ -100,7 +100,7 @@ def test_an_early_report_says_what_is_lacking(path):
     campaign = Campaign(path, LEARNER, X, audit_size=20)
     label(campaign, 20, audit=True)
     found = Page(campaign, path).sections
-    assert "too early" in found["Learning curve and forecast"]
+    assert "no forecast: it has " in found["Learning curve and forecast"]
     assert "at least 59" in found["Accepted predictions"]
     assert "Label more audit rows" in found["What to do next"]
 

@@ -4,6 +4,7 @@ import pytest
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.stats import beta, linregress, t
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_blobs, make_multilabel_classification, make_regression
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import ExtraTreesClassifier
@@ -15,7 +16,7 @@ from sklearn.multiclass import OneVsRestClassifier, OutputCodeClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -273,3 +274,10 @@ def test_a_mean_needs_one_number_for_each_row():
         estimate_mean(Ridge().fit(X, X), X, X[AUDIT], X[AUDIT])
     with pytest.raises(ValueError, match="position 1 is infinite"):
         estimate_mean(Ridge().fit(X, CODES), X, X[:3], [0, np.inf, 2])
+
+
+def test_a_category_that_only_one_taught_row_has():
+    frame = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "kind": np.arange(len(X)) == 0})
+    steps = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    learner = ActiveLearner(make_pipeline(steps, LogisticRegression())).fit(frame[TRAIN], Y[TRAIN])
+    assert covers(estimate_shares(learner, frame, frame[AUDIT], Y[AUDIT])["café"], 0.125)

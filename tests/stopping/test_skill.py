@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from skactive import ActiveLearner, Campaign
@@ -75,3 +77,12 @@ def test_regressors_and_frozen_models():
     assert not has_skill(ActiveLearner(Ridge()).fit(X[:100], RNG.normal(size=100)), X)
     assert has_skill(ActiveLearner(FrozenEstimator(LogisticRegression().fit(X, RARE))), X)
     assert not has_skill(ActiveLearner(FrozenEstimator(DummyClassifier().fit(X, RARE))), X)
+
+
+def test_a_model_that_half_the_labels_cannot_fit_may_still_stop():
+    x, y = np.c_[X[:200, 0] > 0, np.arange(200) == 0], (X[:200, 0] > 0).astype(int)
+    encoded = make_pipeline(OneHotEncoder(), LogisticRegression())  # one row has its own category
+    assert has_skill(ActiveLearner(encoded).fit(x, y), x)
+    assert not has_skill(ActiveLearner(encoded).fit(x, np.arange(200) % 40 == 0), x)
+    y[:6] = 2
+    assert has_skill(ActiveLearner(CalibratedClassifierCV(GaussianNB())).fit(X[:200], y), X)
