@@ -16,12 +16,13 @@ from skactive._stats import Estimate
 from skactive._typing import BoolArray
 from skactive.adapters._model import Model
 from skactive.campaign._project import Project
-from skactive.campaign._sample import NoAnswerError, Sample, random_sample
+from skactive.campaign._sample import NoAnswerError, Sample, random_sample, why_outdated
 from skactive.campaign._store import records
 from skactive.campaign._values import Id, preview, to_target
-from skactive.evaluation import Forecast, forecast_score
+from skactive.evaluation import Forecast
 from skactive.evaluation._accept import accepted_rows, check_limits
 from skactive.evaluation._audit import AuditedPool
+from skactive.evaluation._forecast import forecast_from
 from skactive.evaluation._scoring import rows_for
 from skactive.evaluation._shares import mean_of, shares_of
 from skactive.semi_supervised._labels import check_wanted
@@ -40,7 +41,7 @@ class Recall(NamedTuple):
     caveat: str | None
 
     def __str__(self) -> str:
-        counts = f"{self.n_found:,} of {self.label!r} found, {self.n_unread:,} rows unread"
+        counts = f"{self.n_found:,} found of class {self.label!r}, {self.n_unread:,} rows unread"
         claim = "not tested"
         if self.low is not None:
             percent = np.floor(1000 * self.low + 1e-9) / 10
@@ -56,6 +57,7 @@ class Answers:
         self._sample: Sample | NoAnswerError
         with project.file.transaction() as db:
             self.ledger, self._handed_out = project.read(db), records.reading_order(db)
+            self._is_outdated = bool(why_outdated(db, self.ledger, self._ids))
             try:
                 self._sample = random_sample(db, self.ledger, self._ids)
             except NoAnswerError as error:
@@ -70,7 +72,9 @@ class Answers:
     @property
     def audited(self) -> dict[Id, Any]:
         """The labels that the model is scored on, which need not be all of `sample`."""
-        if isinstance(self._sample, NoAnswerError) and len(self.ledger.audited) < 2:
+        if isinstance(self._sample, NoAnswerError) and (
+            self._is_outdated or len(self.ledger.audited) < 2
+        ):
             raise self._sample
         return self.ledger.audited
 
@@ -87,20 +91,30 @@ class Answers:
     def accepted(self, max_error: float, confidence: float) -> BoolArray:
         """Whether each row of the pool has no label, and a prediction that is accepted."""
         check_limits(max_error, confidence)
+        ledger = self.ledger
         with self._naming_ids():
-            accepted = accepted_rows(self._audited, max_error, confidence)
-        accepted[self._ids.positions([*self.ledger.latest, *self.ledger.skipped])] = False
+            audited = self._audited
+            # Such as skipped rows, and audit rows that do not count.
+            done = self._ids.positions({*ledger.latest, *ledger.skipped})
+            ids = self._ids.values[closed := np.intersect1d(done, audited.unlabeled)].tolist()
+            pairs = zip(ids, self.project.model.predict(ledger, ids), strict=True)
+            is_wrong = [ledger.labels.get(id_, guess) != guess for id_, guess in pairs]
+            accepted = accepted_rows(
+                audited, max_error, confidence, dict(zip(closed.tolist(), is_wrong, strict=True))
+            )
+        accepted[done] = False
         return accepted
 
     def forecast(self, n_labels: int | None, scoring: Any, confidence: float) -> Forecast:
-        ids = list(self.audited)
+        ids, now = list(self.audited), len(self.ledger.training)
+        if n_labels is None and now:
+            n_labels = min(2 * now, len(self._ids) - len(self.ledger.audit))
         if scoring is None and not self.project.model.classifies:
             scoring = "neg_root_mean_squared_error"
         learner, X = self.project.model.current(self.ledger), self.project.data.take(ids)
         with self._naming_ids():
-            return forecast_score(
-                learner, X, self._targets(ids), n_labels, scoring=scoring, confidence=confidence
-            )
+            y = self._targets(ids)
+            return forecast_from(learner, X, y, n_labels, scoring, confidence, is_held_out=True)
 
     def recall(self, rule: TargetRecall) -> tuple[Recall, str | None]:
         """Where the search stands, and why it can stop, or None.

@@ -332,8 +332,9 @@ class Campaign:
             As for :meth:`export_batch`.
         """
         check_count(n, "n", minimum=0, optional=True)
-        _exporting.check_suggest(suggest, audit)
-        Prompt(self._project, QueryOptions(audit, labeler, again), columns, suggest).run(n)
+        options = QueryOptions(audit, labeler, again)
+        _exporting.check_suggest(suggest, options)
+        Prompt(self._project, options, columns, suggest).run(n)
 
     def status(
         self,
@@ -353,7 +354,7 @@ class Campaign:
             this RMSE.
         recall : TargetRecall, optional
             For a screening: advise stopping by this rule, and not when predictions are stable. By
-            default it is the learner's `stopping`, if that is one.
+            default it is the learner's `stopping`, if that is or holds one.
 
         Returns
         -------
@@ -366,7 +367,8 @@ class Campaign:
             `n_answers`, `n_shared`, `trusted`, and either `accuracy` and `confusion`, or `rmse`.
             `undecided` lists the ids on which two labellers who cannot be told apart disagree, and
             `caveat` then says so. In a screening, `recall` has `n_found`, `n_unread` and `low`, the
-            recall that can be claimed now.
+            recall that can be claimed now. `audit_caveat` says so if the pool has changed since the
+            audit was drawn, and `target` then does not fire.
         """
         return status(self._project, budget, target, recall)
 
@@ -407,10 +409,10 @@ class Campaign:
     def forecast_score(
         self, n_labels: int | None = None, *, scoring: Any = None, confidence: float = 0.8
     ) -> Forecast:
-        """The score to expect with `n_labels` labels outside the audit, by default twice as many.
+        """The score to expect with `n_labels` labels outside the audit.
 
-        See :func:`~skactive.evaluation.forecast_score`. The default score is the accuracy, or the
-        negated RMSE.
+        See :func:`~skactive.evaluation.forecast_score`. The default is twice as many, if the pool
+        has them, and the accuracy or the negated RMSE.
         """
         self._final_ledger()
         return Answers(self._project).forecast(n_labels, scoring, confidence)

@@ -28,7 +28,7 @@ from skactive.campaign._values import Id, from_predictions, to_cell
 def export_batch(
     project: Project, path: Path, n: int | None, options: QueryOptions, columns: Any, suggest: bool
 ) -> list[Id]:
-    check_suggest(suggest, options.audit)
+    check_suggest(suggest, options)
     check_target(path, 0)
     data, model = project.data, project.model
     handed_out: list[Id] = []
@@ -56,8 +56,13 @@ def export_batch(
     return handed_out
 
 
-def check_suggest(suggest: bool, audit: bool) -> None:
-    if suggest and audit:
+def check_suggest(suggest: bool, options: QueryOptions) -> None:
+    if suggest and options.again == "suspect":
+        raise ValueError(
+            "The model has learned the suspect labels, and would suggest them again. Leave out "
+            "`suggest`."
+        )
+    if suggest and options.audit:
         raise ValueError(
             "A suggestion would bias the labels that the model is scored on. Leave out `suggest` "
             "for audit rows."

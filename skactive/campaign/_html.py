@@ -29,8 +29,10 @@ ol { background: var(--tint); padding: .8rem 1rem .8rem 2.2rem; border-radius: .
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; vertical-align: top; padding: .25rem 1.2rem .25rem 0;
   border-bottom: 1px solid var(--line); max-width: 26rem; }
+@media (max-width: 40rem) { body { font-size: 14px; } td svg { display: none; }
+  th, td { padding-right: .5rem; max-width: 9rem; } }
 svg text { fill: var(--soft); font-size: 13px; }
-.chart { width: 100%; min-width: 28rem; max-width: 42rem; }
+.chart { width: 100%; max-width: 42rem; }
 .grid { stroke: var(--line); }
 .dot { fill: var(--main); }
 .band { fill: var(--main); opacity: .22; }

@@ -325,6 +325,9 @@ def _is_wanted(id_: Id, ledger: Ledger, options: QueryOptions) -> bool:
 
 def again_hint(ledger: Ledger, options: QueryOptions) -> str | None:
     """For a query that found no new row: how to get those that could use another answer."""
+    if options.again == "suspect":
+        others = f", or was answered by {options.labeler!r}" if ledger.consensus else ""
+        return f"No suspects are left: each label has had a second look, or is out{others}."
     if ledger.consensus is None or options.again:
         return None
     if not (n := sum(_is_wanted(id_, ledger, options) for id_ in ledger.latest)):

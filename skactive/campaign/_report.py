@@ -76,17 +76,20 @@ class Report:
 
     def __post_init__(self) -> None:
         self.project, self.ledger = self.answers.project, self.answers.ledger
+        self._n_open = self.status.n_rows - len(self.ledger.latest)
 
     def page(self) -> bytes:
         classifies = self.project.model.classifies
+        # A screening reads all that it keeps, so it has no use for an audit.
+        audits = bool(self.ledger.audit) or not self.status.recall
         contents: dict[str, Callable[[], Iterator[Element]] | bool] = {
             "Progress": self._progress,
-            "Audited score": self._score,
-            "Learning curve and forecast": self._forecast,
-            "Shares of the pool": classifies and self._shares,
+            "Audited score": audits and self._score,
+            "Learning curve and forecast": not self.status.recall and self._forecast,
+            "Shares of the pool": audits and classifies and self._shares,
             "Mean of the pool": not (classifies or self.ledger.has_lists) and self._mean,
-            "Accepted predictions": classifies and self._accepted,
-            "Confusions" if classifies else "Largest errors": self._confusions,
+            "Accepted predictions": audits and classifies and self._n_open > 0 and self._accepted,
+            "Confusions" if classifies else "Largest errors": audits and self._confusions,
             "Agreement between labellers": self._agreement,
             "Suspect labels": self._suspects,
         }
@@ -145,9 +148,11 @@ class Report:
             f"{n:,} of the audit's {self.status.n_audit:,} rows count so far. "
             "They were drawn at random, and the model never learns from them."
         )
-        if self.project.model.classifies and quality.high - quality.low > _WIDE:
+        if self.project.model.classifies and quality.high - quality.low > _WIDE and self._n_open:
+            is_full = self.status.n_audited == self.status.n_audit
             self.advice.append(
-                f"Label more audit rows: the {quality.metric} is known only to within "
+                f"{'Raise audit_size, and label' if is_full else 'Label'} more audit rows: the "
+                f"{quality.metric} is known only to within "
                 f"{100 * (quality.high - quality.low) / 2:.0f} points. Four times as many "
                 "halve that."
             )
@@ -156,7 +161,11 @@ class Report:
         self.project.model.check_warm(self.ledger)
         forecast = self.answers.forecast(None, None, 0.8)
         name, sign = ("accuracy", 1) if self.project.model.classifies else ("RMSE", -1)
-        if forecast.gain is None:
+        if sign < 0 and self.ledger.has_lists:
+            name = "mean RMSE of the outputs"  # where the audited score pools them
+        if forecast.n_labels == forecast.n_labels_now > 0:
+            yield note("Every row outside the audit has a label.")
+        elif forecast.gain is None:
             yield note(f"There is no forecast: {forecast.too_early}.")
         else:
             _, value, *bounds = sign * np.array(forecast.path[-1])
@@ -165,12 +174,11 @@ class Report:
                 f"At {forecast.n_labels:,} labels, expect {name} {value:{spec}} (80% interval "
                 f"{min(bounds):{spec}} to {max(bounds):{spec}})"
             )
-            if not self.status.recall:
-                self.advice.append(
-                    f"Another {forecast.n_labels - forecast.n_labels_now:,} labels should improve "
-                    f"the {name} by about {gain.value:{spec}} ({gain.low:{spec}} to "
-                    f"{gain.high:{spec}}). Weigh that against their cost."
-                )
+            self.advice.append(
+                f"Another {forecast.n_labels - forecast.n_labels_now:,} labels should improve "
+                f"the {name} by about {gain.value:{spec}} ({gain.low:{spec}} to "
+                f"{gain.high:{spec}}). Weigh that against their cost."
+            )
         if len(forecast.sizes) > 1:
             yield learning_curve(forecast, name, sign)
             yield note(
@@ -207,7 +215,7 @@ class Report:
 
     def _accepted(self) -> Iterator[Element]:
         n = int(self.answers.accepted(self.max_error, _CONFIDENCE).sum())
-        n_open, limit = self.status.n_rows - len(self.ledger.latest), f"{100 * self.max_error:g}%"
+        n_open, limit = self._n_open, f"{100 * self.max_error:g}%"
         yield lead(f"{n:,} of the {n_open:,} rows with no label can go out unchecked")
         if n:
             yield note(
@@ -300,6 +308,8 @@ class Report:
         ledger = self.ledger
         suspects = self.project.model.suspects(ledger)
         unchecked = [id_ for id_ in suspects if id_ not in ledger.rechecked]
+        if recall := self.status.recall:  # whose costly mistake is to have dismissed a row
+            unchecked = [id_ for id_ in unchecked if ledger.labels[id_] != recall.label]
         if not (ids := [i for i in unchecked[:_ROWS_SHOWN] if suspects[i].score > _WORTH_SHOWING]):
             yield note("No label stands out, among those with no second answer.")
             return
@@ -314,7 +324,13 @@ class Report:
             for i in ids
         )
         yield table(
-            ["id", "label", "likeliest other", "doubt", *data],
+            [
+                "id",
+                "label",
+                "likeliest other" if self.project.model.classifies else "prediction",
+                "doubt",
+                *data,
+            ],
             (
                 [*row, *(_cell(column[at]) for column in data.values())]
                 for at, row in enumerate(own)
@@ -324,7 +340,10 @@ class Report:
             "The labels that fit the others least, among those with no second answer. The doubt is "
             "a rough chance that the label is wrong. A hard row can look just like a mistake."
         )
-        if n := sum(suspects[i].score > _LIKELY for i in unchecked if i not in ledger.pending):
+        n = sum(suspects[i].score > _LIKELY for i in unchecked if i not in ledger.pending)
+        if n and recall:
+            self.advice.append("Look again at the dismissed rows under Suspect labels.")
+        elif n:
             self.advice.append(
                 f"Have {n:,} suspect label{'s' * (n > 1)} checked, with export_batch(path, {n}, "
                 f"again='suspect'{', labeler=...' * bool(ledger.consensus)})."

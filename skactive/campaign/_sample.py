@@ -1,7 +1,7 @@
 """The audit: drawing its rows, and which of them are a random sample of the pool as it is now."""
 
 from hashlib import blake2b
-from itertools import takewhile
+from itertools import islice, takewhile
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -25,17 +25,18 @@ class Sample(NamedTuple):
 
 def draw(db: Connection, ids: Ids, size: int, seed: int) -> list[Id]:
     """More rows for an audit of `size`, from the whole pool: a strategy leaves the easy ones."""
-    audit = open_holds(db, "audit")
-    start = _start(db, ids) if audit else None
-    record = {
-        "n_rows": len(ids),
-        "ids": _digest(ids),
-        "start": len(audit) if start is None else start,
-    }
-    set_setting(db, "audit_pool", record)
-    rng = np.random.default_rng([seed, len(audit), size])
-    others = np.delete(ids.values, ids.positions(audit))
-    return rng.choice(others, size - len(audit), replace=False).tolist()
+    audit, before = open_holds(db, "audit"), _record(db)
+    sample = before["sample"] if _is_of(before, ids) else [] if audit else None
+    rng, n = np.random.default_rng([seed, len(audit), size]), size - len(audit)
+    if sample is None or not audit:
+        others = np.delete(ids.values, ids.positions(audit))
+        drawn = rng.choice(others, n, replace=False).tolist()
+    else:  # the rows of an earlier pool's audit belong to this one too, and may be drawn again
+        order = rng.permutation(np.delete(ids.values, ids.positions(sample))).tolist()
+        drawn = list(islice((id_ for id_ in order if id_ not in audit), n))
+        sample += order[: order.index(drawn[-1]) + 1]
+    set_setting(db, "audit_pool", {"n_rows": len(ids), "ids": _digest(ids), "sample": sample})
+    return drawn
 
 
 def keep_pool_size(db: Connection) -> None:
@@ -54,13 +55,9 @@ def random_sample(db: Connection, ledger: Ledger, ids: Ids) -> Sample:
             "An audit is needed, as picked rows cannot stand for the pool. Open the Campaign with "
             "audit_size=300, and label the rows from query(audit=True)."
         )
-    if (start := _start(db, ids)) is None:
-        raise NoAnswerError(
-            f"The pool has changed since the audit was drawn, so its {len(ledger.audit):,} rows do "
-            "not stand for this one. Open the Campaign with the pool as it was, or with "
-            f"audit_size={len(ledger.audit) + 300} and label the new rows from query(audit=True)."
-        )
-    drawn = list(ledger.audit)[start:]
+    if reason := why_outdated(db, ledger, ids):
+        raise NoAnswerError(reason)
+    drawn = ledger.audit_order
     sample = list(takewhile(ledger.is_done, drawn))
     waiting = [id_ for id_ in drawn if not ledger.is_done(id_)]
     remedy = (
@@ -80,16 +77,23 @@ def random_sample(db: Connection, ledger: Ledger, ids: Ids) -> Sample:
     return Sample(sample, unused if n_unused else None)
 
 
+def why_outdated(db: Connection, ledger: Ledger, ids: Ids) -> str | None:
+    if not ledger.audit or _is_of(_record(db), ids):
+        return None
+    return (
+        f"The pool has changed since the audit was drawn, so its {len(ledger.audit):,} rows do not "
+        "stand for this one. Open the Campaign with the pool as it was, or with "
+        f"audit_size={len(ledger.audit) + 300} and label the new rows from query(audit=True)."
+    )
+
+
 def _record(db: Connection) -> dict[str, Any]:
-    old = {"n_rows": get_setting(db, "n_rows"), "ids": None, "start": 0}
+    old = {"n_rows": get_setting(db, "n_rows"), "ids": None, "sample": None}
     return get_setting(db, "audit_pool") or old
 
 
-def _start(db: Connection, ids: Ids) -> int | None:
-    """How many of the audit's rows were drawn from another pool than this. None if all were."""
-    record = _record(db)
-    is_same = record["n_rows"] == len(ids) and record["ids"] in (None, _digest(ids))
-    return record["start"] if is_same else None
+def _is_of(record: dict[str, Any], ids: Ids) -> bool:
+    return record["n_rows"] == len(ids) and (not record["ids"] or record["ids"] == _digest(ids))
 
 
 def _digest(ids: Ids) -> str:

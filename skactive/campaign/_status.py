@@ -17,10 +17,11 @@ from skactive.campaign._cells import printable
 from skactive.campaign._consensus import LabelerQuality
 from skactive.campaign._model import load_stability, stability_reason
 from skactive.campaign._project import Project
+from skactive.campaign._sample import why_outdated
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import Id, values_of
 from skactive.evaluation import estimate_score
-from skactive.stopping import TargetRecall
+from skactive.stopping import AnyOf, TargetRecall
 from skactive.stopping._skill import beats_guessing
 
 _LINES_SHOWN = 20
@@ -63,6 +64,7 @@ class Status:
     undecided: Sequence[Id] = ()
     caveat: str | None = None
     recall: Recall | None = None
+    audit_caveat: str | None = None
 
     def __repr__(self) -> str:
         lines = (f"  {name:<11} {text}" for name, text in self._lines())
@@ -92,8 +94,7 @@ class Status:
         share = max(1, self.n_labeled)
         balance = {key: f"{n:>6,} {n / share:>4.0%}" for key, n in self.class_counts.items()}
         lines += [*_listing("classes", balance), *_listing("labellers", self.labelers)]
-        if self.caveat:
-            lines.append(("caution", self.caveat))
+        lines += [("caution", text) for text in (self.caveat, self.audit_caveat) if text]
         if self.recall:
             lines.append(("recall", str(self.recall)))
         stop = f"yes: {self.stop_reason}" if self.stop_reason else "no rule has fired"
@@ -127,21 +128,22 @@ def status(
     check_count(budget, "budget", optional=True)
     with project.file.transaction() as db:
         ledger, stability = project.read(db), load_stability(db)
+        outdated = why_outdated(db, ledger, project.data.ids)
     _check_target(target, ledger, project.model.classifies)
     model, n_rows, training = project.model, len(project.data.ids), ledger.training
     pending, skipped = ledger.unanswered(ledger.pending), ledger.unanswered(ledger.skipped)
     n_unlabeled = n_rows - len({*training, *pending, *skipped, *ledger.audit})
     cold_start = model.cold_start(ledger)
     quality = None if cold_start else _quality(project, ledger)
-    if rule is None and isinstance(model.learner.stopping, TargetRecall):
-        rule = model.learner.stopping
+    rule = _recall_rule(model.learner.stopping) if rule is None else rule
     recall, is_found = (None, None) if rule is None else Answers(project).recall(rule)
     # A search is not over when the predictions are stable, nor while audit rows may be relevant.
     is_stable = not (cold_start or rule) and stability_reason(stability, len(training))
     has_skill = cache(partial(model.has_skill, ledger))
     reasons = (
         budget and len(ledger.labels) >= budget and budget_spent(budget),
-        _meets(quality, target, ledger, has_skill)
+        not outdated
+        and _meets(quality, target, ledger, has_skill)
         and f"the audit shows that the target of {target} is reached",
         is_found,
         not (recall.n_unread if recall else n_unlabeled + len(pending)) and NO_ROWS_LEFT,
@@ -165,7 +167,14 @@ def status(
         undecided=list(ledger.consensus.undecided) if ledger.consensus else [],
         caveat=ledger.consensus.caveat if ledger.consensus else None,
         recall=recall,
+        audit_caveat=outdated,
     )
+
+
+def _recall_rule(rule: Any) -> TargetRecall | None:
+    if isinstance(rule, AnyOf):
+        return next(filter(None, map(_recall_rule, rule.rules)), None)
+    return rule if isinstance(rule, TargetRecall) else None
 
 
 def _class_counts(project: Project, ledger: Ledger) -> dict[Any, int]:

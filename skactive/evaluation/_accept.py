@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -93,8 +94,17 @@ def why_too_small(n_audited: int, max_error: float, confidence: float) -> str | 
     )
 
 
-def accepted_rows(audited: AuditedPool, max_error: float, confidence: float) -> BoolArray:
-    """As `accept_predictions`. The limit holds for the unlabelled rows on their own."""
+def accepted_rows(
+    audited: AuditedPool,
+    max_error: float,
+    confidence: float,
+    closed: Mapping[int, bool] | None = None,
+) -> BoolArray:
+    """As `accept_predictions`. The limit holds for the unlabelled rows on their own.
+
+    Any of those that are `closed` are left out. It maps their positions to whether they are known
+    to be predicted wrongly.
+    """
     model = audited.model
     if not model.is_classifier:
         raise ValueError(
@@ -111,12 +121,24 @@ def accepted_rows(audited: AuditedPool, max_error: float, confidence: float) -> 
 
     thresholds = _thresholds(audit[is_fresh])
     is_missed = (guesses != labels.reshape(guesses.shape)).any(axis=1)
-    groups = unlabeled, audit[is_fresh], audit[is_fresh & is_wrong], taught, taught[is_missed]
+    closed = closed or {}
+    is_open = ~np.isin(audited.unlabeled, list(closed))
+    others = np.append(taught, unlabeled[~is_open])
+    is_missed = np.append(is_missed, [closed[at] for at in audited.unlabeled[~is_open]]).astype(
+        bool
+    )
+    groups = (
+        unlabeled[is_open],
+        audit[is_fresh],
+        audit[is_fresh & is_wrong],
+        others,
+        others[is_missed],
+    )
     counts = _Counts(*(np.sort(doubts).searchsorted(thresholds) for doubts in groups))
     passed = _last_passed(counts, Fraction(str(max_error)), 1 - confidence)
     threshold = -np.inf if passed is None else thresholds[passed]
     accepted = np.zeros(len(audited.pool), dtype=bool)
-    accepted[audited.unlabeled] = unlabeled < threshold
+    accepted[audited.unlabeled] = (unlabeled < threshold) & is_open
     # Where the label is known, a prediction that is wrong is never accepted.
     accepted[audited.audit_at] = ((audit < threshold) & ~is_wrong)[: len(audited.audit_at)]
     if (is_sure := taught < threshold).any():
@@ -145,7 +167,7 @@ class _Counts(NamedTuple):
     open: IntArray
     audit: IntArray
     audit_wrong: IntArray
-    taught: IntArray
+    taught: IntArray  # or closed
     taught_wrong: IntArray
 
 

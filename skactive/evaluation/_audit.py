@@ -10,13 +10,14 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from skactive._data import CandidateSet, Pool, as_pool, n_rows, take
-from skactive._data.fingerprints import fingerprints
+from skactive._data.matching import n_beyond_chance, positions_if_unique, positions_of_all, row_keys
 from skactive._data.rejected import naming_rejected_rows
 from skactive._data.rows import check_row_count
 from skactive._learner.base import BaseLearner, trainer_of
 from skactive._trainer import Trainer
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 from skactive.adapters._model import Model
+from skactive.adapters._pipelines import is_frozen, last_step, split, transform
 from skactive.evaluation._estimate import check_audit, check_label_type, check_outputs
 from skactive.evaluation._folds import fold_models, sharing_steps
 from skactive.evaluation._scoring import (
@@ -30,7 +31,6 @@ from skactive.evaluation._scoring import (
 _N_FOLDS = 5
 # Labelled rows that are a smaller share of a pool than this are not worth looking for in it.
 _NEGLIGIBLE = 0.01
-_MIN_UNIQUE = 5
 
 
 def _no_rows() -> IntArray:
@@ -60,8 +60,13 @@ class AuditedPool:
     @classmethod
     def of(cls, estimator: Any, X_pool: Rows, X_audit: Rows, y_audit: Any) -> Self:
         """From a user's arguments. Labelled rows are found in the pool by their values."""
-        if not hasattr(fitted := fitted_model(estimator), "predict"):
-            raise TypeError(f"model must be a fitted estimator or learner, got {estimator!r}.")
+        fitted = fitted_model(estimator)
+        if not (hasattr(fitted, "predict") and hasattr(fitted, "__sklearn_tags__")):
+            raise TypeError(
+                f"model must be a fitted estimator or learner, got {type(estimator).__name__}. "
+                "Derive your own from ClassifierMixin or RegressorMixin, and BaseEstimator. For "
+                "guesses in a column of X, use AssistedClassifier."
+            )
         if is_classifier(fitted) and not hasattr(fitted, "classes_"):
             check_is_fitted(fitted, "classes_")
         X, y = check_audit(X_audit, targets_for(estimator, y_audit))
@@ -69,30 +74,34 @@ class AuditedPool:
         if not n_rows(X_pool):
             raise ValueError("X_pool has no rows. Pass the rows that the answer is about.")
         check_label_type(fitted, y)
+        _check_spelling(fitted, y)
         with naming_rejected_rows(fitted.predict, X, "X_audit"):
             check_outputs(fitted, X, y)
         learner = estimator if isinstance(estimator, BaseLearner) else None
         pool = Pool(X_pool, getattr(learner, "chunk_size", None), getattr(learner, "n_jobs", None))
         model, trainer = Model(fitted), None
-        audit = taught = _keys(Pool(X))
+        audit = row_keys(Pool(X))
+        taught = audit[:0]
         if learner is not None and hasattr(learner, "y_") and model.supports("refit"):
-            trainer, taught = trainer_of(learner), _keys(Pool(learner.X_))
-            if len(_positions_of_all(audit, taught)):
-                raise ValueError(
-                    "The learner was taught every row of the audit, so they cannot show how it "
-                    "does on others. Draw an audit from the pool at random, and do not teach it."
-                )
-        taught = taught if trainer else taught[:0]
-        keys = _keys(pool) if len(audit) + len(taught) > _NEGLIGIBLE * len(pool) else audit[:0]
+            trainer, taught = trainer_of(learner), row_keys(Pool(learner.X_))
+        keys = row_keys(pool) if len(audit) + len(taught) > _NEGLIGIBLE * len(pool) else audit[:0]
+        audit_at, taught_at = positions_of_all(audit, keys), positions_if_unique(taught, keys)
+        # An audit that is drawn from the whole pool late on has its share of taught rows.
+        if (
+            not 0
+            < np.isin(audit_at, taught_at).sum()
+            <= len(audit) * (len(taught) / len(pool) + 0.2)
+        ):
+            check_not_taught(estimator, X)
         return cls(
             model=model,
             pool=pool,
             X=X,
             y=y,
             is_skipped=np.zeros(len(y), dtype=bool),
-            audit_at=_positions_of_all(audit, keys),
+            audit_at=audit_at,
             trainer=trainer,
-            taught_at=_positions_if_unique(taught, keys),
+            taught_at=taught_at,
             names=getattr(learner, "_output_names", None) or getattr(y_audit, "columns", None),
             more_classes=getattr(learner, "classes", None),
         )
@@ -172,6 +181,35 @@ class AuditedPool:
         return held_out
 
 
+def check_not_taught(estimator: Any, X_audit: Rows) -> None:
+    """Raise if a learner, alone or in a pipeline, was taught enough of the audit to flatter it."""
+    learner = last_step(estimator)[1]
+    if not (isinstance(learner, BaseLearner) and hasattr(learner, "y_")) or is_frozen(
+        learner.estimator
+    ):
+        return
+    X = rows_for(learner, transform(split(estimator)[0], X_audit))
+    audit, taught = row_keys(Pool(X)), row_keys(Pool(learner.X_))
+    if n_beyond_chance(audit, taught) > max(5, 0.05 * len(audit)):
+        raise ValueError(
+            f"The learner was taught {np.isin(audit, taught).sum():,} of the audit's "
+            f"{len(audit):,} rows, so they cannot show how it does on others. Draw an audit at "
+            "random, and do not teach it."
+        )
+
+
+def _check_spelling(model: Any, y: np.ndarray) -> None:
+    if y.dtype.kind != "U" or y.ndim > 1 or not hasattr(model, "classes_"):
+        return
+    known = {name.strip().casefold(): str(name) for name in model.classes_}
+    for label in np.setdiff1d(y, np.asarray(model.classes_, dtype=str)).tolist():
+        if near := known.get(label.strip().casefold()):
+            raise ValueError(
+                f"The audit has the label {label!r}, and the model the class {near!r}. Spell them "
+                "alike."
+            )
+
+
 def _composed(outer: Callable[[Any], Any], inner: Callable[[Rows], Any], X: Rows) -> Any:
     return outer(inner(X))
 
@@ -188,36 +226,3 @@ def _outputs(model: Model, classes: np.ndarray | None, n_outputs: int, X: Rows) 
     columns = classes.searchsorted(column_classes(model, n_outputs > 1))
     wide[..., columns] = values.reshape(n, n_outputs, -1)
     return wide
-
-
-def _keys(pool: Pool) -> np.ndarray:
-    return np.frombuffer(b"".join(map(b"".join, pool.map(fingerprints))), np.uint64)
-
-
-def _matches(rows: np.ndarray, among: np.ndarray) -> tuple[IntArray, IntArray, IntArray]:
-    """The order that sorts `among`, and in it each row's first match and number of matches."""
-    order = np.argsort(among, kind="stable")
-    first, end = (np.searchsorted(among[order], rows, side=side) for side in ("left", "right"))
-    return order, first, end - first
-
-
-def _positions_of_all(rows: np.ndarray, among: np.ndarray) -> IntArray:
-    """A position in `among` for each of `rows` if they were drawn from it, and otherwise none.
-
-    Where rows take few distinct values, all match by chance. Some must therefore match just once.
-    """
-    order, first, counts = _matches(rows, among)
-    own_order, own_first, _ = _matches(rows, rows)
-    n_earlier = np.argsort(own_order) - own_first  # equal rows take successive matches
-    if (n_earlier >= counts).any() or np.sum(counts == 1) < min(_MIN_UNIQUE, len(rows)):
-        return _no_rows()
-    return order[first + n_earlier]
-
-
-def _positions_if_unique(rows: np.ndarray, among: np.ndarray) -> IntArray:
-    """Each row's position in `among`, or -1 if it is not there, or has a copy in either."""
-    order, first, counts = _matches(rows, among)
-    is_unique = (counts == 1) & (_matches(rows, rows)[2] == 1)
-    positions = np.full(len(rows), -1)
-    positions[is_unique] = order[first[is_unique]]
-    return positions

@@ -14,14 +14,14 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import get_tags
 
 from skactive._checks import check_count, check_share
-from skactive._data import n_rows, take
-from skactive._data.fingerprints import fingerprints
+from skactive._data import take
 from skactive._data.rejected import naming_rejected_rows, renumbered
 from skactive._learner.base import trainer_of, with_trainer
 from skactive._learner.diagnosis import trained
 from skactive._stats import Estimate, number_format
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.adapters._pipelines import is_a, is_frozen, split, transform, with_last_step
+from skactive.evaluation._audit import check_not_taught
 from skactive.evaluation._estimate import (
     Recorded,
     check_audit,
@@ -159,6 +159,20 @@ def forecast_score(
     >>> forecast_score(learner, X_audit[:10], y_audit[:10])
     It is too early to forecast accuracy: the audit has 10 rows, and a forecast needs 30.
     """
+    return forecast_from(learner, X_audit, y_audit, n_labels, scoring, confidence)
+
+
+def forecast_from(
+    learner: Any,
+    X_audit: Rows,
+    y_audit: Any,
+    n_labels: int | None,
+    scoring: Any,
+    confidence: float,
+    *,
+    is_held_out: bool = False,
+) -> Forecast:
+    """As `forecast_score`. An audit that `is_held_out` is not searched for taught rows."""
     check_share(confidence, "confidence")
     check_count(n_labels, "n_labels", optional=True)
     last = final_learner(learner)
@@ -191,7 +205,8 @@ def forecast_score(
             check_outputs(last.estimator_, X, y)
         if reason := _why_too_little(last, y):
             return replace(forecast, too_early=reason)
-        _check_not_taught(X, last.X_)
+        if not is_held_out:
+            check_not_taught(last, X)
         curve = _Curve(last, X, y, scoring)
 
     scores = tuple(curve.scores[0].tolist())
@@ -408,14 +423,3 @@ def _why_too_little(learner: Any, y: np.ndarray) -> str | None:
         if is_missed.any():
             return f"it has no label of {classes[is_missed].tolist()[0]!r}, a common class"
     return None
-
-
-def _check_not_taught(X_audit: Rows, X_taught: Rows) -> None:
-    audit, taught = set(fingerprints(X_audit)), set(fingerprints(X_taught))
-    # Where rows repeat anyway, as with a few categorical columns, a match proves nothing.
-    are_distinct = len(audit) > 0.9 * n_rows(X_audit) and len(taught) > 0.9 * n_rows(X_taught)
-    if are_distinct and (shared := len(audit & taught)) > max(5, min(len(audit), len(taught)) / 2):
-        raise ValueError(
-            f"The learner was taught {shared:,} of the audit's {n_rows(X_audit):,} rows, so they "
-            "cannot show how it does on others. Draw an audit at random, and do not teach it."
-        )

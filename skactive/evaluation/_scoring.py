@@ -151,7 +151,8 @@ def final_learner(learner: Any) -> Any:
     if not isinstance(last, BaseLearner):
         raise TypeError(
             f"Expected an ActiveLearner, or a Pipeline that ends in one, got "
-            f"{type(last).__name__}. Wrap the model: ActiveLearner(model)."
+            f"{type(last).__name__}. Wrap the model, as in ActiveLearner(model), or pass a "
+            "search's best_estimator_."
         )
     return last
 

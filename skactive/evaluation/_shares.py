@@ -181,10 +181,7 @@ def _shares(
     """For each output and class. Any skipped rows make a last class, which is never predicted."""
     n, more = len(audited.y), [(0, 0), (0, 0), (0, int(audited.is_skipped.any()))]
 
-    def onehot(y: np.ndarray) -> FloatArray:
-        return np.pad(y.reshape(len(y), audited.y[0].size, 1) == classes, more).astype(float)
-
-    Y = onehot(audited.y)
+    Y = np.pad(audited.y.reshape(n, -1, 1) == classes, more).astype(float)
     Y[audited.is_skipped] = np.arange(Y.shape[-1]) == len(classes)
     P = np.pad(probabilities(audited.audit_outputs), more)
     fits = [Calibration.fit(P[:, output], Y[:, output]) for output in range(Y.shape[1])]
@@ -195,9 +192,9 @@ def _shares(
 
     G, held_out = calibrated(audited.audit_outputs), np.stack([q for _, q in fits], axis=1)
     value = _pool_mean(audited, calibrated) + (Y - G).mean(axis=0)
-    # The labels that are known bound each share from below, and so the others from above.
-    known = onehot(audited.taught[2]).sum(axis=0) + Y.sum(axis=0) * bool(len(audited.audit_at))
-    least, unknown = known / audited.size, len(audited.unlabeled) / audited.size
+    # The audit's own rows bound the shares. Taught labels do not, since they may be poorer ones.
+    inside = len(audited.audit_at) / audited.size
+    least, unknown = inside * Y.mean(axis=0), 1 - inside
     excess = np.maximum(value - least, 1e-300)
     value = least + unknown * excess / excess.sum(axis=1, keepdims=True)
 

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from skactive._checks import check_option, check_share, is_na
 from skactive._data import CandidateSet, Pool, as_pool, check_positions, n_rows
 from skactive._data.labels import check_classes
+from skactive._data.matching import positions_of_all, row_keys
 from skactive._data.rejected import naming_rejected_rows
 from skactive._learner.simulation import NO_ROWS_LEFT
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows
@@ -106,14 +107,16 @@ class TargetRecall(BaseEstimator):
         X_pool : rows
         labeled : positions in `X_pool`, or a boolean mask, optional
             The rows that have been taught. If the learner has more labels, the first are taken to
-            be from outside the pool, and do not count. Leave it out only if `X_pool` holds just
-            the unread rows.
+            be from outside the pool, and do not count. If it is left out, they are looked for by
+            their values, and unless all are found, `X_pool` is taken to hold just the unread rows.
         """
         last = final_learner(learner)
         y = last.y_ if n_labels(learner) else np.empty(0)
         self._check(last, y)
         self._note_start(last, len(y))
         X_pool = as_pool(X_pool)
+        if labeled is None and len(y) and last is learner:
+            labeled = positions_of_all(row_keys(Pool(last.X_)), row_keys(Pool(X_pool)))
         labeled = np.unique(check_positions(labeled, "labeled", X_pool))
         n_outside = max(len(y) - len(labeled), 0) if len(labeled) else 0
         first = max(n_outside, self._n_initial or 0)

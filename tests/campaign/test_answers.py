@@ -4,6 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -11,7 +12,7 @@ from sklearn.multioutput import MultiOutputClassifier
 
 from skactive import ActiveLearner, Campaign
 from skactive.evaluation import accept_predictions, estimate_mean, estimate_shares, forecast_score
-from skactive.stopping import TargetRecall
+from skactive.stopping import AnyOf, Budget, TargetRecall
 from skactive.strategies import RareClass
 
 X, CODES = make_blobs([700, 300, 200], centers=[[0, 0], [4, 0], [0, 4]], random_state=0)
@@ -150,10 +151,14 @@ def test_an_audit_does_not_stand_for_a_pool_that_has_grown(path, is_old_file):
     campaign = Campaign(path, LEARNER, X[ids], ids=ids, accept_changes=True)
     with pytest.raises(ValueError, match=r"pool has changed.*audit_size=400"):
         campaign.estimate_shares()
+    assert "pool has changed" in str(status := campaign.status(target=0.5))
+    assert status.stop_reason is None
     campaign = Campaign(path, LEARNER, X, ids=range(len(X)), audit_size=400)
     label(campaign, 300, audit=True)
     share = campaign.estimate_shares()["café"]
     assert share.low < 1 / 6 < share.high
+    assert 300 < campaign.status().quality.n < 350  # the old rows come in at the same rate
+    assert not set(campaign.accept_predictions(max_error=0.3)) & set(campaign.labels)
 
 
 def test_an_export_marks_every_row(path):
@@ -242,7 +247,8 @@ def test_with_consensus_suspects_go_to_someone_else(path):
     campaign = noisy(path, "first", consensus=True, trusted=["lead"])
     with pytest.raises(ValueError, match="who is asked"):
         campaign.query(again="suspect")
-    assert not len(campaign.query(again="suspect", labeler="first"))
+    with pytest.warns(UserWarning, match="No suspects are left"):
+        assert not len(campaign.query(again="suspect", labeler="first"))
     assert set(label(campaign, 2, again="suspect", labeler="lead")) == set(WRONG)
     assert campaign.labels == dict(enumerate(Y[:150]))
 
@@ -252,6 +258,8 @@ def test_audit_rows_are_never_suspects(path):
     assert len(campaign.find_label_errors()) == campaign.status().n_labeled < 150
     with pytest.raises(ValueError, match="flatter"):
         campaign.query(again="suspect", audit=True)
+    with pytest.raises(ValueError, match="would suggest them again"):
+        campaign.export_batch(path.with_suffix(".csv"), again="suspect", suggest=True)
 
 
 # Screening
@@ -273,22 +281,26 @@ def test_a_screening_stops_where_the_rule_does_however_sheets_are_sorted(path):
         order += ids.tolist()
     assert status.stop_reason == RULE.should_stop(learner, X, labeled=order)
     assert status.recall.low == RULE.recall_bound_
+    assert status.stop_reason == RULE.should_stop(learner, X)  # which finds the rows itself
     assert 180 <= status.recall.n_found <= 200
     assert status.recall.n_unread > 600
     assert "recall      at least 9" in str(status)
 
 
 def test_unread_rows_that_were_not_ranked_last_hold_a_screening_open(path):
-    learner = ActiveLearner(LogisticRegression(), RareClass("café"), stopping=RULE, random_state=0)
+    learner = clone(SEARCH).set_params(stopping=AnyOf([Budget(5000), RULE]))
     campaign = Campaign(path, learner, X, audit_size=50)
     label(campaign, 50)
     held = campaign.query(5)
     for _ in range(5):
         label(campaign, 150)
+    campaign.release(held[:2])
+    campaign.teach(held[2:3], Y[held[2:3]])
+    campaign.withdraw(held[2:3])
     for ids in (campaign.query(50, audit=True), held):
         status = campaign.status()
         assert (status.stop_reason, status.recall.low) == (None, None)
-        assert f"ids {ids[0]}" in status.recall.caveat
+        assert f"ids {', '.join(map(str, ids[:5]))}" in status.recall.caveat
         campaign.teach(ids, Y[ids])
     assert "the recall is at least" in campaign.status().stop_reason
 

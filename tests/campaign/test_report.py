@@ -102,7 +102,7 @@ def test_an_early_report_says_what_is_lacking(path):
     found = Page(campaign, path).sections
     assert "no forecast: it has " in found["Learning curve and forecast"]
     assert "at least 59" in found["Accepted predictions"]
-    assert "Label more audit rows" in found["What to do next"]
+    assert "Raise audit_size, and label more audit rows" in found["What to do next"]
 
 
 @pytest.mark.parametrize("kind", ["number", "numbers", "tags", "outputs", "many classes"])
@@ -132,6 +132,19 @@ def test_every_kind_of_label(path, kind):
     found = Page(campaign, path).sections
     assert text in found[title]
     assert "Not known" not in str(found)
+
+
+def test_a_finished_campaign_gets_no_advice_to_go_on(path):
+    campaign = started(path, audit_size=60)
+    campaign.teach(range(len(X)), Y)
+    found = Page(campaign, path).sections
+    assert "no rows are left" in found["What to do next"]
+    assert not {"Another", "audit"} & set(found["What to do next"].split())
+    assert "Accepted predictions" not in found
+    screening = Page(
+        started(path.with_name("b.db"), audit_size=0), path, recall=TargetRecall("café")
+    )
+    assert "audit is needed" not in str(screening.sections)
 
 
 def test_only_a_report_is_overwritten(path):

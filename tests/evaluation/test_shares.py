@@ -24,7 +24,6 @@ from skactive import ActiveLearner
 from skactive.evaluation import accept_predictions, estimate_mean, estimate_shares
 from skactive.evaluation._audit import AuditedPool
 from skactive.evaluation._calibration import Calibration
-from skactive.strategies import RareClass
 
 X, CODES = make_blobs([1500, 600, 300], centers=[[0, 0], [3, 0], [0, 3]], random_state=0)
 Y = np.array(["bug", "billing", "café"])[CODES]
@@ -132,11 +131,21 @@ def test_rows_that_a_learner_was_taught_do_not_bias_the_share():
     assert abs(np.mean(errors["learner"])) < 0.015
 
 
-def test_known_labels_bound_a_share():
-    learner = ActiveLearner(LogisticRegression(), RareClass("café"), budget=300, batch_size=100)
-    learner.set_params(random_state=0).fit(X[POOL], Y[POOL])
-    share = estimate_shares(learner, X[POOL], X[:30], Y[:30])["café"]
-    assert share.low >= np.sum(learner.y_ == "café") / 2000 - 1e-9 > 0.08
+def test_poor_taught_labels_do_not_move_the_share():
+    weak = np.where(np.arange(len(Y)) % 3 == 0, "café", Y)
+    learner = ActiveLearner(LogisticRegression()).fit(X[POOL], weak[POOL])
+    assert covers(estimate_shares(learner, X, X[AUDIT], Y[AUDIT])["café"], 0.125)
+
+
+def test_taught_rows_may_be_in_the_audit_only_by_their_share_of_the_pool():
+    learner, late = ActiveLearner(LogisticRegression()).fit(X[::4], Y[::4]), slice(100, 400)
+    assert covers(estimate_shares(learner, X, X[late], Y[late])["café"], 0.125)
+    around = make_pipeline(StandardScaler(), ActiveLearner(GaussianNB())).fit(X[::4], Y[::4])
+    for model, pool in ((learner, X[POOL]), (around, X)):
+        with pytest.raises(ValueError, match="taught 75 of the audit's 300"):
+            estimate_shares(model, pool, X[late], Y[late])
+    coarse = ActiveLearner(LogisticRegression()).fit(X[POOL].round(), Y[POOL])  # all rows repeat
+    assert estimate_shares(coarse, X[POOL].round(), X[AUDIT].round(), Y[AUDIT])
 
 
 def test_containers_and_chunks_change_nothing():
@@ -248,6 +257,7 @@ def test_bad_input_names_its_cause(answer):
     holed = np.where(np.arange(len(X))[:, None] == 700, np.nan, X)
     for arguments, options, message in [
         ((model, X, X[AUDIT], CODES[AUDIT]), {}, "strings for both"),
+        ((model, X, X[AUDIT], np.char.title(Y[AUDIT])), {}, "'Billing', and the model the class"),
         ((model, X, X[AUDIT], Y[:7]), {}, "one label for each"),
         ((model, X, X[:3], ["bug", None, "bug"]), {}, "Label every row"),
         ((model, X[:0], X[AUDIT], Y[AUDIT]), {}, "no rows"),

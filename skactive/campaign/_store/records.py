@@ -71,6 +71,7 @@ class Ledger:
     consensus: Consensus | None
     withdrawn: frozenset[Id]  # and not labelled since
     rechecked: frozenset[Id]  # rows with more than one answer
+    audit_order: list[Id]  # as drawn from the latest pool, which may leave out older audit rows
     asked_for_audit: frozenset[Id]  # rows that were handed out after they had been set aside
 
     @classmethod
@@ -97,7 +98,10 @@ class Ledger:
         n_answers = Counter(id_ for id_, _, _ in answers) if len(answers) > len(latest) else {}
         rechecked = frozenset(id_ for id_, n in n_answers.items() if n > 1)
         asked = _asked_for_audit(db) if audit else frozenset()
-        return cls(latest, pending, skipped, audit, tags, consensus, withdrawn, rechecked, asked)
+        order = (get_setting(db, "audit_pool") or {}).get("sample") or list(audit)
+        return cls(
+            latest, pending, skipped, audit, tags, consensus, withdrawn, rechecked, order, asked
+        )
 
     def typed(self, label: Any) -> Any:
         """A label from the history, as text if the classes have become text since."""
@@ -138,8 +142,8 @@ class Ledger:
 
         A picked row that falls in the audit counts once all that were drawn before it are done.
         """
-        counts = self.asked_for_audit.union(takewhile(self.is_done, self.audit))
-        return {i: self.labels[i] for i in self.audit if i in self.labels and i in counts}
+        counts = self.asked_for_audit.union(takewhile(self.is_done, self.audit_order))
+        return {i: self.labels[i] for i in self.audit_order if i in self.labels and i in counts}
 
     def is_done(self, id_: Id) -> bool:
         return id_ in self.latest or id_ in self.skipped
@@ -348,11 +352,11 @@ def pending_sheets(db: Connection, ids: Iterable[Id]) -> set[str | None]:
 
 
 def reading_order(db: Connection) -> list[Id]:
-    """The rows that were handed out and then first answered, or are still out, in that order."""
+    """The rows as they were handed out for their first answer, or at all if they have none."""
     query = (
-        "SELECT row_id FROM holds WHERE kind = 'pending' AND closed_by IS ("
+        "SELECT row_id FROM holds WHERE kind = 'pending' AND coalesce(("
         f"SELECT min(action) FROM answers {_IN_FORCE} AND answers.row_id = holds.row_id"
-        ") ORDER BY id"
+        ") = coalesce(closed_by, 0), 1) ORDER BY id"
     )
     return list(dict.fromkeys(id_ for (id_,) in db.execute(query)))
 
