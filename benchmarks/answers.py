@@ -212,7 +212,7 @@ def picked(data: Path, save: bool) -> None:
     rows = []
     for strategy in ("margin", "RareClass"):
         covered, plain, broken, shares = [], [], [], []
-        for name, seed in product(PICKED_SETS, range(20)):
+        for name, seed in product(PICKED_SETS, range(40)):
             X, _, y, _ = split(data, name, seed)
             classes, counts = np.unique(y, return_counts=True)
             chosen = RareClass(classes[counts.argmin()]) if strategy == "RareClass" else strategy

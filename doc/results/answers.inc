@@ -16,6 +16,10 @@ probabilities, and tunes its factor. The interval's constants were chosen on abo
 
 .. include:: results/answers_coverage.table
 
+With 100 rows the intervals are a little wider than ppi-python's, and up to 1.7 times as wide where the
+model makes almost no error, as they allow for one that was missed. They are also wider for a weak model and
+an audit from outside the pool, since ppi-python leaves out the pool's own noise.
+
 On `stance`, the predictions are GPT-4o's published guesses, with no training. An interval is worth the
 labels that the audit alone would need for its width, as a multiple of the audit's. There are 1,000 audits.
 
@@ -26,9 +30,11 @@ Hindsight takes the best threshold with all the pool's labels in hand.
 
 .. include:: results/answers_accept.table
 
-Next, a forest has picked and learned 375 of 1,500 rows, and 300 were set aside first, on six sets with 20
+The worst set is the unluckiest of 44 cases, and 100 audits measure a rate of 3% only to within 3 points.
+
+Next, a forest has picked and learned 375 of 1,500 rows, and 300 were set aside first, on six sets with 40
 seeds each. The limit of 5% is judged on the unlabelled rows alone. The bare model does not know which rows
-it was taught.
+it was taught. That biases its shares, though here too little to cost coverage.
 
 .. include:: results/answers_picked.table
 

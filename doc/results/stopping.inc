@@ -5,12 +5,12 @@ Stopping and estimates
 
 Logistic regression learns each classification set of :ref:`label-efficiency` with `"auto"`, in
 batches of 10 and with no cap, until `StablePredictions()` fires. The *gap* is its test accuracy
-minus that with the whole pool labelled, in points. Figures are medians over one seed. A run *ran
+minus that with the whole pool labelled, in points. Figures are medians over three seeds. A run *ran
 out* if it labelled the whole pool.
 
 .. code-block:: console
 
-   $ python -m benchmarks.stopping --data DIR --seeds 1 --save
+   $ python -m benchmarks.stopping --data DIR --save
 
 .. include:: results/stopping.table
 

@@ -114,7 +114,10 @@ class AuditedPool:
     def variance_factor(self) -> float:
         """That of the audit's mean about the pool's, relative to independent draws."""
         share = len(self.y) / self.size
-        return 1 - share if len(self.audit_at) else 1 + share
+        if not len(self.audit_at):
+            return 1 + share
+        # A model that learned from the pool depends on which of its rows were kept from it.
+        return 1.0 if (self.taught_at >= 0).any() else 1 - share
 
     @cached_property
     def classes(self) -> np.ndarray:
