@@ -31,6 +31,7 @@ from skactive.evaluation._scoring import (
 _N_FOLDS = 5
 # Labelled rows that are a smaller share of a pool than this are not worth looking for in it.
 _NEGLIGIBLE = 0.01
+_CHANCE_OVERLAP = 0.2
 
 
 def _no_rows() -> IntArray:
@@ -87,11 +88,8 @@ class AuditedPool:
         keys = row_keys(pool) if len(audit) + len(taught) > _NEGLIGIBLE * len(pool) else audit[:0]
         audit_at, taught_at = positions_of_all(audit, keys), positions_if_unique(taught, keys)
         # An audit that is drawn from the whole pool late on has its share of taught rows.
-        if (
-            not 0
-            < np.isin(audit_at, taught_at).sum()
-            <= len(audit) * (len(taught) / len(pool) + 0.2)
-        ):
+        overlap = np.isin(audit_at, taught_at).sum() / len(audit)
+        if not 0 < overlap <= len(taught) / len(pool) + _CHANCE_OVERLAP:
             check_not_taught(estimator, X)
         return cls(
             model=model,
@@ -146,8 +144,8 @@ class AuditedPool:
         """Of shape (n, outputs, classes) for a classifier, and (n, outputs) for a regressor."""
         with naming_rejected_rows(self.model.predictions, self.X, "X_audit"):
             outputs = _outputs(self.model, *self._layout, self.X)
-        if len(self.audit_at) and self.trainer is not None:
-            _, audit, taught = np.intersect1d(self.audit_at, self.taught_at, return_indices=True)
+        _, audit, taught = np.intersect1d(self.audit_at, self.taught_at, return_indices=True)
+        if len(audit):
             outputs[audit] = self._held_out[taught]
         return outputs
 
@@ -167,10 +165,7 @@ class AuditedPool:
     def _held_out(self) -> FloatArray:
         """The outputs for each taught row, of a model that has not seen it."""
         assert self.trainer is not None
-        X = self.trainer.data.X
-        if not (self.taught_at >= 0).any():
-            return _outputs(self.model, *self._layout, take(X, slice(1)))[:0]
-        outputs = _outputs(self.model, *self._layout, X)
+        outputs = _outputs(self.model, *self._layout, self.trainer.data.X)
         try:
             return self._by_folds(self.trainer, outputs)
         except ValueError:  # as when a step refuses a category that only one fold has
@@ -187,9 +182,8 @@ class AuditedPool:
 def check_not_taught(estimator: Any, X_audit: Rows) -> None:
     """Raise if a learner, alone or in a pipeline, was taught enough of the audit to flatter it."""
     learner = last_step(estimator)[1]
-    if not (isinstance(learner, BaseLearner) and hasattr(learner, "y_")) or is_frozen(
-        learner.estimator
-    ):
+    is_taught = isinstance(learner, BaseLearner) and hasattr(learner, "y_")
+    if not is_taught or is_frozen(learner.estimator):
         return
     X = rows_for(learner, transform(split(estimator)[0], X_audit))
     audit, taught = row_keys(Pool(X)), row_keys(Pool(learner.X_))
