@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skactive._checks import check_option, check_share
+from skactive._checks import check_share
 from skactive._data import Pool
 from skactive._data.rejected import RowError
 from skactive._learner.base import trainer_of
 from skactive._stats import Estimate
 from skactive._typing import BoolArray
 from skactive.adapters._model import Model
+from skactive.campaign._model import load_stability
 from skactive.campaign._project import Project
 from skactive.campaign._sample import NoAnswerError, Sample, random_sample, why_outdated
 from skactive.campaign._store import records
@@ -25,7 +26,6 @@ from skactive.evaluation._audit import AuditedPool
 from skactive.evaluation._forecast import forecast_from
 from skactive.evaluation._scoring import rows_for
 from skactive.evaluation._shares import mean_of, shares_of
-from skactive.semi_supervised._labels import check_wanted
 from skactive.stopping import TargetRecall
 from skactive.stopping._recall import count_likely
 
@@ -54,28 +54,21 @@ class Answers:
 
     def __init__(self, project: Project) -> None:
         self.project, self._ids = project, project.data.ids
-        self._sample: Sample | NoAnswerError
         with project.file.transaction() as db:
-            self.ledger, self._handed_out = project.read(db), records.reading_order(db)
-            self._is_outdated = bool(why_outdated(db, self.ledger, self._ids))
-            try:
-                self._sample = random_sample(db, self.ledger, self._ids)
-            except NoAnswerError as error:
-                self._sample = error
+            self.ledger, self.stability = project.read(db), load_stability(db)
+            self.outdated = why_outdated(db, self.ledger, self._ids)
 
-    @property
+    @cached_property
     def sample(self) -> Sample:
-        if isinstance(self._sample, NoAnswerError):
-            raise self._sample
-        return self._sample
+        if self.outdated:
+            raise NoAnswerError(self.outdated)
+        return random_sample(self.ledger)
 
     @property
     def audited(self) -> dict[Id, Any]:
         """The labels that the model is scored on, which need not be all of `sample`."""
-        if isinstance(self._sample, NoAnswerError) and (
-            self._is_outdated or len(self.ledger.audited) < 2
-        ):
-            raise self._sample
+        if self.outdated or len(self.ledger.audited) < 2:
+            _ = self.sample  # which raises, and says what the audit lacks
         return self.ledger.audited
 
     def shares(self, confidence: float) -> dict[Any, Estimate]:
@@ -123,7 +116,8 @@ class Answers:
         """
         ledger, model = self.ledger, self.project.model
         self._check_rule(rule)
-        order = [id_ for id_ in self._handed_out if id_ not in ledger.audit]
+        with self.project.file.transaction() as db:
+            order = [id_ for id_ in records.reading_order(db) if id_ not in ledger.audit]
         read = [id_ for id_ in order if id_ in ledger.latest]
         found = np.array([ledger.labels[id_] == rule.label for id_ in read], dtype=bool)
         n_found = sum(label == rule.label for label in ledger.labels.values())
@@ -157,9 +151,7 @@ class Answers:
         rule._check_settings()
         if not model.classifies or ledger.has_lists:
             raise ValueError("recall needs a classifier, and one class for each row. Leave it out.")
-        if model.fixed_classes is not None:
-            check_option(rule.label, "label for TargetRecall,", model.fixed_classes)
-        check_wanted(rule.label, np.array(list(ledger.labels.values())), "TargetRecall")
+        rule._check_label(model.fixed_classes, np.array(list(ledger.labels.values())))
 
     @cached_property
     def _audited(self) -> AuditedPool:

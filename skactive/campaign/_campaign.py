@@ -370,7 +370,7 @@ class Campaign:
             recall that can be claimed now. `audit_caveat` says so if the pool has changed since the
             audit was drawn, and `target` then does not fire.
         """
-        return status(self._project, budget, target, recall)
+        return status(Answers(self._project), budget, target, recall)
 
     def estimate_shares(self, *, confidence: float = 0.95) -> dict[Any, Estimate]:
         """Each class's or tag's share of the whole pool, from the model and the audit.
@@ -414,8 +414,10 @@ class Campaign:
         See :func:`~skactive.evaluation.forecast_score`. The default is twice as many, if the pool
         has them, and the accuracy or the negated RMSE.
         """
-        self._final_ledger()
-        return Answers(self._project).forecast(n_labels, scoring, confidence)
+        answers = Answers(self._project)
+        if caveat := answers.ledger.caveat:
+            warnings.warn(caveat, stacklevel=2)
+        return answers.forecast(n_labels, scoring, confidence)
 
     def export_report(
         self,
@@ -494,17 +496,14 @@ class Campaign:
     def _final_ledger(self) -> Ledger:
         """The ledger, for labels that leave the campaign, with a warning if some are undecided."""
         ledger = self._project.ledger()
-        if ledger.consensus and ledger.consensus.caveat:
-            warnings.warn(ledger.consensus.caveat, stacklevel=3)
+        if ledger.caveat:
+            warnings.warn(ledger.caveat, stacklevel=3)
         return ledger
 
     def _answers(self) -> Answers:
         """For an answer that rests on the audit, with a warning if it leaves labels unused."""
         answers = Answers(self._project)
-        consensus = answers.ledger.consensus
-        for caveat in filter(
-            None, (answers.sample.caveat, consensus.caveat if consensus else None)
-        ):
+        for caveat in filter(None, (answers.sample.caveat, answers.ledger.caveat)):
             warnings.warn(caveat, stacklevel=3)
         return answers
 

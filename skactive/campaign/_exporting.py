@@ -147,14 +147,12 @@ def export_predictions(
 def _results(
     ledger: Ledger, ids: list[Id], predictions: list[Any], accepted: list[bool]
 ) -> dict[str, list[Any]]:
-    rows = [
-        ("answered", to_cell(ledger.labels[id_]))
-        if id_ in ledger.latest
-        else ("accepted", prediction)
-        if is_accepted
-        else ("open", None)
-        for id_, prediction, is_accepted in zip(ids, predictions, accepted, strict=True)
-    ]
+    def result(id_: Id, prediction: Any, is_accepted: bool) -> tuple[str, Any]:
+        if id_ in ledger.latest:
+            return "answered", to_cell(ledger.labels[id_])
+        return ("accepted", prediction) if is_accepted else ("open", None)
+
+    rows = list(map(result, ids, predictions, accepted))
     return {"status": [row[0] for row in rows], "result": [row[1] for row in rows]}
 
 

@@ -29,7 +29,7 @@ from skactive.campaign._project import Project
 from skactive.campaign._sample import NoAnswerError
 from skactive.campaign._status import Status, status
 from skactive.campaign._store import records
-from skactive.campaign._values import Id, to_cell
+from skactive.campaign._values import Id, class_name, to_cell
 from skactive.evaluation._accept import check_limits, why_too_small
 from skactive.stopping import TargetRecall
 
@@ -47,10 +47,11 @@ def write_report(
     check_limits(max_error, _CONFIDENCE)
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The file name must end in .html, got {path.name!r}.")
-    project.data.shown([project.data.ids.values[:1].tolist()[0]], columns)  # before any work
+    project.data.shown(project.data.ids.values[:1].tolist(), columns)  # before any work
     with draft_of(path) as draft:
         _check_replaceable(path)
-        report = Report(Answers(project), status(project, None, None, rule), columns, max_error)
+        answers = Answers(project)
+        report = Report(answers, status(answers, None, None, rule), columns, max_error)
         draft.write_bytes(report.page())
 
 
@@ -193,7 +194,7 @@ class Report:
             ["class", "share", "95% interval", "", "labels outside the audit"],
             (
                 [
-                    _name(key),
+                    "(cannot be labelled)" if key is None else class_name(key),
                     f"{s.value:.1%}",
                     f"{s.low:.1%} to {s.high:.1%}",
                     interval_bar(s, most),
@@ -226,7 +227,7 @@ class Report:
                 f"Export the {n:,} accepted predictions, with export_predictions(path, "
                 f"max_error={self.max_error}). That leaves {n_open - n:,} rows open."
             )
-        elif n_open:
+        else:
             yield note(
                 why_too_small(len(self.answers.sample.ids), self.max_error, _CONFIDENCE)
                 or f"The audit does not show that even the surest are wrong at most {limit} of the "
@@ -238,29 +239,26 @@ class Report:
         labels, model = self.answers.audited, self.project.model
         predicted = dict(zip(labels, model.predict(self.ledger, labels), strict=True))
         pairs = {i: (labels[i], predicted[i]) for i in labels if predicted[i] is not None}
+        classes = {label for pair in pairs.values() for label in pair}
         if not model.classifies:
             worst = sorted(pairs, key=lambda i: -np.abs(np.subtract(*pairs[i])).max())
             yield table(
                 ["id", "label", "prediction"],
                 ([i, *map(_cell, pairs[i])] for i in worst[:_ROWS_SHOWN]),
             )
-        elif (
-            self.ledger.has_lists
-            or len(classes := [*dict.fromkeys(x for pair in pairs.values() for x in pair)])
-            > _MATRIX_CLASSES
-        ):
+        elif self.ledger.has_lists or len(classes) > _MATRIX_CLASSES:
             wrong = Counter(pair for pair in pairs.values() if pair[0] != pair[1])
             yield table(
                 ["label", "predicted as", "rows"],
                 ([*map(_cell, pair), n] for pair, n in wrong.most_common(_ROWS_SHOWN)),
             )
         else:
-            counts, classes = Counter(pairs.values()), sorted(classes)
+            counts, names = Counter(pairs.values()), sorted(classes)
             yield table(
-                ["label", *(f"predicted {name}" for name in classes)],
+                ["label", *(f"predicted {name}" for name in names)],
                 (
-                    [a, *(tag("b" if a == b else "span", counts[a, b] or "·") for b in classes)]
-                    for a in classes
+                    [a, *(tag("b" if a == b else "span", counts[a, b] or "·") for b in names)]
+                    for a in names
                 ),
             )
         yield note(f"Among the {len(pairs):,} audited rows.")
@@ -304,7 +302,6 @@ class Report:
         return shared
 
     def _suspects(self) -> Iterator[Element]:
-        self.project.model.check_warm(self.ledger)
         ledger = self.ledger
         suspects = self.project.model.suspects(ledger)
         unchecked = [id_ for id_ in suspects if id_ not in ledger.rechecked]
@@ -348,12 +345,6 @@ class Report:
                 f"Have {n:,} suspect label{'s' * (n > 1)} checked, with export_batch(path, {n}, "
                 f"again='suspect'{', labeler=...' * bool(ledger.consensus)})."
             )
-
-
-def _name(key: Any) -> str:
-    if key is None:
-        return "(cannot be labelled)"
-    return "output {}: {}".format(*key) if isinstance(key, tuple) else str(key)
 
 
 def _cell(value: Any) -> str:

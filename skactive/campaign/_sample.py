@@ -1,6 +1,5 @@
 """The audit: drawing its rows, and which of them are a random sample of the pool as it is now."""
 
-from hashlib import blake2b
 from itertools import islice, takewhile
 from sqlite3 import Connection
 from typing import Any, NamedTuple
@@ -28,14 +27,14 @@ def draw(db: Connection, ids: Ids, size: int, seed: int) -> list[Id]:
     audit, before = open_holds(db, "audit"), _record(db)
     sample = before["sample"] if _is_of(before, ids) else [] if audit else None
     rng, n = np.random.default_rng([seed, len(audit), size]), size - len(audit)
-    if sample is None or not audit:
+    if sample is None:
         others = np.delete(ids.values, ids.positions(audit))
         drawn = rng.choice(others, n, replace=False).tolist()
     else:  # the rows of an earlier pool's audit belong to this one too, and may be drawn again
         order = rng.permutation(np.delete(ids.values, ids.positions(sample))).tolist()
         drawn = list(islice((id_ for id_ in order if id_ not in audit), n))
         sample += order[: order.index(drawn[-1]) + 1]
-    set_setting(db, "audit_pool", {"n_rows": len(ids), "ids": _digest(ids), "sample": sample})
+    set_setting(db, "audit_pool", {"n_rows": len(ids), "ids": ids.digest, "sample": sample})
     return drawn
 
 
@@ -45,7 +44,7 @@ def keep_pool_size(db: Connection) -> None:
         set_setting(db, "audit_pool", _record(db))
 
 
-def random_sample(db: Connection, ledger: Ledger, ids: Ids) -> Sample:
+def random_sample(ledger: Ledger) -> Sample:
     """The rows in the order drawn, up to the first that is neither answered nor skipped.
 
     Later ones may have been answered because they were easy, or because a strategy picked them.
@@ -55,8 +54,6 @@ def random_sample(db: Connection, ledger: Ledger, ids: Ids) -> Sample:
             "An audit is needed, as picked rows cannot stand for the pool. Open the Campaign with "
             "audit_size=300, and label the rows from query(audit=True)."
         )
-    if reason := why_outdated(db, ledger, ids):
-        raise NoAnswerError(reason)
     drawn = ledger.audit_order
     sample = list(takewhile(ledger.is_done, drawn))
     waiting = [id_ for id_ in drawn if not ledger.is_done(id_)]
@@ -93,9 +90,4 @@ def _record(db: Connection) -> dict[str, Any]:
 
 
 def _is_of(record: dict[str, Any], ids: Ids) -> bool:
-    return record["n_rows"] == len(ids) and (not record["ids"] or record["ids"] == _digest(ids))
-
-
-def _digest(ids: Ids) -> str:
-    text = "\x1f".join(map(str, sorted(ids.values.tolist())))
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+    return record["n_rows"] == len(ids) and (not record["ids"] or record["ids"] == ids.digest)

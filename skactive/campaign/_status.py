@@ -15,11 +15,10 @@ from skactive._stats import MeanLoss
 from skactive.campaign._answers import Answers, Recall
 from skactive.campaign._cells import printable
 from skactive.campaign._consensus import LabelerQuality
-from skactive.campaign._model import load_stability, stability_reason
+from skactive.campaign._model import stability_reason
 from skactive.campaign._project import Project
-from skactive.campaign._sample import why_outdated
 from skactive.campaign._store.records import Ledger
-from skactive.campaign._values import Id, values_of
+from skactive.campaign._values import Id, class_name, values_of
 from skactive.evaluation import estimate_score
 from skactive.stopping import AnyOf, TargetRecall
 from skactive.stopping._skill import beats_guessing
@@ -110,9 +109,7 @@ class Status:
 
 
 def _listing(title: str, entries: dict[Any, Any]) -> list[tuple[str, str]]:
-    names = {
-        key: "output {}: {}".format(*key) if isinstance(key, tuple) else str(key) for key in entries
-    }
+    names = {key: class_name(key) for key in entries}
     shown = list(entries)[:_LINES_SHOWN]
     width = max((len(names[key]) for key in shown), default=0)
     lines = [f"{names[key]:<{width}} {entries[key]}" for key in shown]
@@ -122,13 +119,11 @@ def _listing(title: str, entries: dict[Any, Any]) -> list[tuple[str, str]]:
 
 
 def status(
-    project: Project, budget: int | None, target: float | None, rule: TargetRecall | None
+    answers: Answers, budget: int | None, target: float | None, rule: TargetRecall | None
 ) -> Status:
     """Count the rows. The model is fitted only to score it, or to confirm the advice to stop."""
     check_count(budget, "budget", optional=True)
-    with project.file.transaction() as db:
-        ledger, stability = project.read(db), load_stability(db)
-        outdated = why_outdated(db, ledger, project.data.ids)
+    project, ledger, outdated = answers.project, answers.ledger, answers.outdated
     _check_target(target, ledger, project.model.classifies)
     model, n_rows, training = project.model, len(project.data.ids), ledger.training
     pending, skipped = ledger.unanswered(ledger.pending), ledger.unanswered(ledger.skipped)
@@ -136,9 +131,9 @@ def status(
     cold_start = model.cold_start(ledger)
     quality = None if cold_start else _quality(project, ledger)
     rule = _recall_rule(model.learner.stopping) if rule is None else rule
-    recall, is_found = (None, None) if rule is None else Answers(project).recall(rule)
+    recall, is_found = (None, None) if rule is None else answers.recall(rule)
     # A search is not over when the predictions are stable, nor while audit rows may be relevant.
-    is_stable = not (cold_start or rule) and stability_reason(stability, len(training))
+    stable = not (cold_start or rule) and stability_reason(answers.stability, len(training))
     has_skill = cache(partial(model.has_skill, ledger))
     reasons = (
         budget and len(ledger.labels) >= budget and budget_spent(budget),
@@ -147,7 +142,7 @@ def status(
         and f"the audit shows that the target of {target} is reached",
         is_found,
         not (recall.n_unread if recall else n_unlabeled + len(pending)) and NO_ROWS_LEFT,
-        is_stable and has_skill() and is_stable,
+        stable if stable and has_skill() else None,
     )
     return Status(
         name=project.file.path.name,
@@ -165,7 +160,7 @@ def status(
         n_again=len(ledger.pending.keys() & ledger.latest.keys()),
         labelers=ledger.consensus.quality() if ledger.consensus else {},
         undecided=list(ledger.consensus.undecided) if ledger.consensus else [],
-        caveat=ledger.consensus.caveat if ledger.consensus else None,
+        caveat=ledger.caveat,
         recall=recall,
         audit_caveat=outdated,
     )

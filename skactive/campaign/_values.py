@@ -7,6 +7,8 @@ output, or any number of a campaign's tags.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from hashlib import blake2b
 from itertools import compress
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -59,6 +61,12 @@ class Ids:
     @property
     def are_text(self) -> bool:
         return self.values.dtype == object
+
+    @cached_property
+    def digest(self) -> str:
+        """What tells this set of ids from another, in any order. It is part of the file format."""
+        text = "\x1f".join(map(str, sorted(self.values.tolist())))
+        return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
     def find(self, ids: Iterable[Id]) -> IntArray:
         """The position of each id, or -1. The ids are all integers or all strings."""
@@ -201,6 +209,11 @@ def from_predictions(predictions: Any, tags: Tags) -> list[Any]:
 
 def to_cell(label: Any) -> Any:
     return "; ".join(map(str, label)) or NO_TAGS if isinstance(label, tuple) else label
+
+
+def class_name(key: Any) -> str:
+    """A class, or the pair of an output and its class, for a table."""
+    return "output {}: {}".format(*key) if isinstance(key, tuple) else str(key)
 
 
 def split_cell(cell: Any, *, classify: bool, known: Collection[Any] = ()) -> list[str]:

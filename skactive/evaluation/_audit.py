@@ -27,6 +27,7 @@ from skactive.evaluation._scoring import (
     rows_for,
     targets_for,
 )
+from skactive.semi_supervised._labels import meant_class
 
 _N_FOLDS = 5
 # Labelled rows that are a smaller share of a pool than this are not worth looking for in it.
@@ -198,9 +199,9 @@ def check_not_taught(estimator: Any, X_audit: Rows) -> None:
 def _check_spelling(model: Any, y: np.ndarray) -> None:
     if y.dtype.kind != "U" or y.ndim > 1 or not hasattr(model, "classes_"):
         return
-    known = {name.strip().casefold(): str(name) for name in model.classes_}
-    for label in np.setdiff1d(y, np.asarray(model.classes_, dtype=str)).tolist():
-        if near := known.get(label.strip().casefold()):
+    classes = np.asarray(model.classes_).tolist()
+    for label in np.unique(y).tolist():
+        if near := meant_class(label, classes):
             raise ValueError(
                 f"The audit has the label {label!r}, and the model the class {near!r}. Spell them "
                 "alike."

@@ -85,10 +85,14 @@ def check_wanted(label: Any, y: np.ndarray, wanted_by: str) -> None:
             f"{wanted_by} wants {label!r}, but the labels are like {y[:1].tolist()[0]!r}. "
             "Give the class as it is taught."
         )
-    spellings = {str(each).strip().casefold(): each for each in np.unique(y).tolist()}
-    near = spellings.get(label.strip().casefold()) if is_text else None
-    if near is not None and label not in y:
+    if is_text and (near := meant_class(label, np.unique(y).tolist())) is not None:
         raise ValueError(f"{wanted_by} wants {label!r}. Did you mean the class {near!r}?")
+
+
+def meant_class(label: str, classes: list[Any]) -> Any:
+    """If `label` is no class, the one that it differs from only by case and outer spaces."""
+    spellings = {str(each).strip().casefold(): each for each in classes}
+    return None if label in classes else spellings.get(label.strip().casefold())
 
 
 def checked_weights(sample_weight: Any, codes: IntArray, needs_labels: bool = True) -> FloatArray:

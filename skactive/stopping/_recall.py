@@ -184,8 +184,12 @@ class TargetRecall(BaseEstimator):
                 f"TargetRecall needs a classifier and one label for each row, but {found}. Teach "
                 "a classifier whether each row is relevant, or try StablePredictions()."
             )
-        if learner.classes is not None:
-            classes = check_classes(learner.classes).tolist()
+        classes = None if learner.classes is None else check_classes(learner.classes).tolist()
+        self._check_label(classes, y)
+
+    def _check_label(self, classes: list[Any] | None, y: np.ndarray) -> None:
+        """Raise unless `label` fits the labels so far, and is one of any fixed `classes`."""
+        if classes is not None:
             check_option(self.label, "label for TargetRecall,", classes)
         check_wanted(self.label, y, "TargetRecall")
 

@@ -128,6 +128,11 @@ class Ledger:
         return [*settled.values(), *(each for (i, _), each in votes.items() if i not in settled)]
 
     @property
+    def caveat(self) -> str | None:
+        """Why some pooled labels are arbitrary, or None."""
+        return self.consensus.caveat if self.consensus else None
+
+    @property
     def has_lists(self) -> bool:
         return self.tags is not None or isinstance(next(iter(self.latest.values()), None), tuple)
 
