@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -11,18 +11,22 @@ import numpy as np
 
 from skactive._checks import check_count
 from skactive._learner import ActiveLearner
+from skactive._page import serve
 from skactive._stats import Estimate
 from skactive._typing import BoolArray, Rows
-from skactive.campaign import _exporting, _importing
+from skactive.campaign import _exporting, _importing, _search
 from skactive.campaign._answers import Answers
+from skactive.campaign._classes import Task, add_classes, task_of
 from skactive.campaign._data import Data
 from skactive.campaign._importing import ImportReport
 from skactive.campaign._matching import LabelOptions
-from skactive.campaign._project import Project, QueryOptions, again_hint
+from skactive.campaign._project import Project, QueryOptions, again_hint, check_labeler
 from skactive.campaign._prompt import Prompt
 from skactive.campaign._report import write_report
+from skactive.campaign._showing import Row, Suggestion, rows_of, suggestions
 from skactive.campaign._status import Status, status
 from skactive.campaign._store import records
+from skactive.campaign._store.file import read_metadata
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import as_public
 from skactive.evaluation import Forecast
@@ -67,6 +71,9 @@ class Campaign:
     trusted : list of str, optional
         With `consensus`, the labellers whose answers settle a row, under their own name. The file
         keeps `consensus`, `tags` and `trusted` until other values are passed.
+    metadata : dict, optional
+        Anything that JSON can hold, such as where the data came from. The file keeps it for
+        :meth:`read_metadata`, until another is passed.
 
     Examples
     --------
@@ -101,6 +108,7 @@ class Campaign:
         consensus: bool | None = None,
         tags: Collection[str] | None = None,
         trusted: Collection[str] | None = None,
+        metadata: dict[str, Any] | None = None,
     ) -> None:
         data = Data(X, ids, display)
         self._project = Project(
@@ -112,8 +120,28 @@ class Campaign:
             consensus=consensus,
             tags=tags,
             trusted=trusted,
+            metadata=metadata,
         )
         self._ids = data.ids
+
+    @staticmethod
+    def read_metadata(path: PathLike) -> dict[str, Any]:
+        """The `metadata` in a campaign's file, or an empty dict. It needs no data."""
+        return read_metadata(_path(path))
+
+    @property
+    def path(self) -> Path:
+        """The campaign's file."""
+        return self._project.file.path
+
+    @property
+    def task(self) -> Task:
+        """What a label is, as a named tuple.
+
+        `kind` is `"class"`, `"tags"`, `"number"` or `"outputs"`. `classes` lists the known classes
+        or tags, and `is_fixed` says whether the learner allows no others.
+        """
+        return task_of(self._project.model, self._project.ledger())
 
     @property
     def labels(self) -> dict[Any, Any]:
@@ -168,7 +196,75 @@ class Campaign:
         options = QueryOptions(audit, labeler, again)
         return self._handed_out(self._project.query(n, options), n, options)
 
-    def teach(self, ids: Any, labels: Any, *, labeler: str | None = None) -> None:
+    def peek(self, n: int | None = None, *, audit: bool = False, besides: Any = ()) -> np.ndarray:
+        """The rows that :meth:`query` would choose, without handing them out.
+
+        It suits a tool that picks ahead, and drops its picks when the model has learned more.
+        `besides` are the ids that such a tool is showing, which count as pending. With `audit`,
+        no model is needed, and a campaign with no audit gives no rows.
+        """
+        return self._ids.array(self._project.peek(n, audit, besides))
+
+    def search(
+        self, text: str | None = None, n: int = 20, *, label: Any = None, like: Any = None
+    ) -> np.ndarray:
+        """Find rows that are free to label, the best match first. They are not handed out.
+
+        Audit rows are never found. Give one of `text`, `label` and `like`, or none of them for
+        random rows. The last two look among at most 50,000 random rows.
+
+        Parameters
+        ----------
+        text : str, optional
+            An id, or words of which a row must show at least one. Rare words count for more, and
+            letter case does not matter. It needs no model.
+        n : int, default=20
+            The most ids to return.
+        label : class or tag, optional
+            Find the rows that the model most expects to have it.
+        like : id, optional
+            Find the rows nearest to this one, in the model's features.
+        """
+        return self._ids.array(_search.search(self._project, text, n, label, like))
+
+    def show(self, ids: Any, *, columns: Any = None) -> list[Row]:
+        """What a labeller should see of each row. It needs no model.
+
+        `columns` is as for :meth:`export_batch`.
+
+        Returns
+        -------
+        rows : list of named tuples
+            Their fields are `id`, `label` (or None), `state` (`"open"`, `"pending"`, `"skipped"` or
+            `"labeled"`), `is_audit`, and two dicts by column: `cells` has texts, numbers and None,
+            and `images` has the `Path` of each image file, and any PIL images and pixel arrays.
+        """
+        return rows_of(self._project, self._ids.checked(ids), columns)
+
+    def suggest(self, ids: Any, n: int = 5) -> list[Suggestion | None]:
+        """The model's label for each row, and its `n` likeliest classes or tags.
+
+        Returns
+        -------
+        suggestions : list of named tuples
+            Their fields are `label` and `likeliest`, a dict from each class to its probability,
+            or to None if the model only ranks them. An audit row gets None, as a suggestion would
+            bias it. So do a row that the model rejects, and every row during a cold start.
+        """
+        check_count(n, "n")
+        return suggestions(self._project.model, self._project.ledger(), self._ids.checked(ids), n)
+
+    def add_classes(self, names: Iterable[Any]) -> list[Any]:
+        """Make classes or tags known before any row has them, and return each as it is stored.
+
+        Sheets, the prompt and the page then offer them. A name that is known already, in any
+        letter case, is left as it is. Rows that were labelled earlier do not have a new tag.
+        """
+        return add_classes(self._project, names)
+
+    def teach(
+        self, ids: Any, labels: Any, *, labeler: str | None = None, picked: bool = False
+    ) -> None:
         """Store labels, all or none. No model is fitted, so none can fail.
 
         Parameters
@@ -180,8 +276,18 @@ class Campaign:
             They go with `ids` by position.
         labeler : str, optional
             Who gave them. With `consensus`, they replace only this labeller's earlier answers.
+        picked : bool, default=False
+            The rows came from :meth:`peek`, and were read in its order. They then count as handed
+            out, which an audit and a screening's recall rely on.
         """
-        self._project.teach(ids, labels, labeler)
+        self._project.teach(ids, labels, labeler, picked=picked)
+
+    def undo(self, ids: Any, *, labeler: str | None = None) -> None:
+        """Take back this labeller's last :meth:`teach` or :meth:`skip` of each row, all or none.
+
+        The rows get back their earlier label or state, and the history keeps the answers.
+        """
+        self._project.undo(ids, labeler)
 
     def withdraw(self, ids: Any) -> None:
         """Take back all the answers for these rows, which are then unlabelled again.
@@ -335,6 +441,31 @@ class Campaign:
         options = QueryOptions(audit, labeler, again)
         _exporting.check_suggest(suggest, options)
         Prompt(self._project, options, columns, suggest).run(n)
+
+    def serve(
+        self,
+        *,
+        port: int = 0,
+        open_browser: bool = True,
+        labeler: str | None = None,
+        columns: Any = None,
+    ) -> None:
+        """Label in a browser. It prints the page's address, and returns when it is interrupted.
+
+        It needs the extra `label`. A copy of the campaign trains and picks in another process, so
+        the learner and the pool must be picklable. See :doc:`/guide/page`.
+
+        Parameters
+        ----------
+        port : int, default=0
+            On 127.0.0.1. By default a free one, and the same each time if it can be had.
+        open_browser : bool, default=True
+        labeler, columns
+            As for :meth:`export_batch`.
+        """
+        check_labeler(labeler)
+        self.show(self.search(n=1), columns=columns)  # an unknown column fails here
+        serve(self, port, open_browser, labeler, columns)
 
     def status(
         self,

@@ -53,6 +53,12 @@ class Suspect(NamedTuple):
     alternative: Any
 
 
+class RejectedRowsError(RowError):
+    """The model cannot take the rows with these `ids`."""
+
+    ids: list[Id]
+
+
 class SyncedLearner:
     """Keeps a clone of the user's learner in sync with the ledger. It is never stored."""
 
@@ -113,7 +119,8 @@ class SyncedLearner:
         if ledger.tags is not None:
             return list(ledger.tags)
         given = map(values_of, dict.fromkeys(ledger.counted_answers))
-        return list(dict.fromkeys(chain(self.fixed_classes or self._named_classes, *given)))
+        named = self.fixed_classes or [*self._named_classes, *ledger.added_classes]
+        return list(dict.fromkeys(chain(named, *given)))
 
     def cold_start(self, ledger: Ledger) -> str | None:
         """Why there is no model yet. This fits nothing."""
@@ -128,6 +135,8 @@ class SyncedLearner:
 
     def awaits_classes(self, ledger: Ledger) -> bool:
         """Whether it is so early that a new class in a sheet is expected, and no mistake."""
+        if len(ledger.added_classes) > 1:
+            return False
         if self.cold_start(ledger):
             return True
         return learns_from_pool(self.learner.estimator) and len(self.classes(ledger)) < 2
@@ -153,11 +162,12 @@ class SyncedLearner:
         self._state = (learner, labels)
         return learner
 
-    def query(self, ledger: Ledger, n: int) -> list[Id]:
-        """The strategy's picks among the rows that are free to hand out."""
+    def query(self, ledger: Ledger, n: int, besides: Collection[Id] = ()) -> list[Id]:
+        """The strategy's picks among the free rows. Those `besides` count as pending too."""
         ids = self.data.ids
         # Another process may hold rows of a larger pool, which this one need not avoid.
-        pending = ids.find(ledger.unanswered(ledger.pending))
+        out = [*ledger.pending, *(id_ for id_ in besides if ledger.is_open(id_, None))]
+        pending = ids.find(ledger.unanswered(out))
         rejected = self.rejected(ledger, sorted(ledger.withdrawn))
         exclude = ids.find([*ledger.unanswered(ledger.skipped), *ledger.audit, *rejected])
         learner = self.current(ledger)
@@ -236,8 +246,11 @@ class SyncedLearner:
         elif (values := self._plain_labels(ids, labels)) and not may_mix:
             # Where answers are pooled, the earlier ones still count.
             replaced = set() if ledger.consensus else set(ids)
-            if kept := [old for id_, old in ledger.latest.items() if id_ not in replaced][:1]:
-                _values.check_same_kind(kept[0], values[0])
+            kept = (old for id_, old in ledger.latest.items() if id_ not in replaced)
+            if (old := next(kept, None)) is not None:
+                _values.check_same_kind(old, values[0])
+            if ledger.added_classes:
+                _values.check_same_kind(ledger.added_classes[0], values_of(values[0])[0])
         by_id: dict[Id, Any] = {}
         for id_, label in zip(ids, values, strict=True):
             if any(isinstance(part, str) and not part.strip() for part in values_of(label)):
@@ -301,11 +314,13 @@ def _rejection_error(ids: list[Id], reason: str, ledger: Ledger) -> RowError:
     calls = [f"campaign.withdraw({labeled})"] * bool(labeled)
     calls += [f"campaign.skip({others})"] * bool(others)
     rows = "row with id" if len(ids) == 1 else "rows with ids"
-    return RowError(
+    error = RejectedRowsError(
         f"The model cannot take the {rows} {preview(ids, MOST_NAMED)}"
         f"{' and maybe more' * (len(ids) >= MOST_NAMED)}. Call {' and '.join(calls)}, or reopen "
         f"the campaign with a model that takes such values, as one with an imputer does. {reason}"
     )
+    error.ids, error.reason = ids, reason
+    return error
 
 
 def _bare_predict(learner: ActiveLearner, X: Rows) -> Any:

@@ -1,7 +1,9 @@
 """The operations on a campaign, each as one transaction, and the choice of rows for a query."""
 
+import json
 import secrets
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from sqlite3 import Connection
@@ -11,7 +13,6 @@ from skactive._checks import check_count
 from skactive._learner.base import draw_seed
 from skactive.adapters._pipelines import check_texts
 from skactive.campaign import _sample
-from skactive.campaign._consensus import Consensus
 from skactive.campaign._data import Data
 from skactive.campaign._model import SyncedLearner, load_stability, next_stability, save_stability
 from skactive.campaign._store import records
@@ -34,6 +35,8 @@ class QueryOptions(NamedTuple):
 class Project:
     """A file, a pool and a learner. The file alone holds state, so processes can share it."""
 
+    _last_read: tuple[Any, Ledger] | None = None  # the file's version then, and its ledger
+
     def __init__(
         self,
         path: Path,
@@ -45,7 +48,9 @@ class Project:
         consensus: bool | None,
         tags: Any,
         trusted: Any,
+        metadata: Any,
     ) -> None:
+        _check_metadata(metadata)
         if not isinstance(consensus, bool | None):
             raise TypeError(f"consensus must be True, False or None, got {consensus!r}.")
         trusted = _check_trusted(trusted)
@@ -56,7 +61,6 @@ class Project:
                 "Choose a smaller one."
             )
         self.file, self.data, self.model = CampaignFile(path), data, SyncedLearner(learner, data)
-        self._consensus: Consensus | None = None
         if (tags := check_tags(tags)) is not None:
             self.model.check_supports_lists(tags=True)
         check_texts(learner.estimator, data.X, "X")
@@ -71,7 +75,7 @@ class Project:
             data.check_rows(db)
             self._display_is_new = data.check_display(db)
             ledger, stored_seed = self.read(db), get_setting(db, "seed")
-            was_trusted = get_setting(db, "trusted") or []
+            was_trusted, was_noted = get_setting(db, "trusted") or [], get_setting(db, "metadata")
         _check_consensus_is_on(trusted, bool(ledger.consensus) if consensus is None else consensus)
         if (
             tags not in (None, ledger.tags)
@@ -79,6 +83,9 @@ class Project:
             or trusted not in (None, was_trusted)
         ):
             self._configure(consensus, tags, trusted)
+        if metadata is not None and json.dumps(metadata) != json.dumps(was_noted):
+            with self.file.transaction(write=True) as db:
+                set_setting(db, "metadata", metadata)
         if learner.random_state is None:
             self.model.learner.set_params(random_state=stored_seed)
         if len(ledger.audit) < audit_size:
@@ -91,8 +98,13 @@ class Project:
             )
 
     def read(self, db: Connection) -> Ledger:
-        ledger = Ledger.read(db, self.model.classifies, self._consensus)
-        self._consensus = ledger.consensus
+        """The ledger, which is shared between calls while the file stays as it is."""
+        # What a transaction has changed may yet be rolled back, so it is given no version.
+        version, last = None if db.total_changes else records.version(db), self._last_read
+        if last and version and version == last[0]:
+            return last[1]
+        ledger = Ledger.read(db, self.model.classifies, last[1].consensus if last else None)
+        self._last_read = version, ledger
         return ledger
 
     def ledger(self) -> Ledger:
@@ -135,10 +147,34 @@ class Project:
             self._display_is_new &= not ids
             return ids
 
-    def teach(self, ids: Any, labels: Any, labeler: str | None, source: str | None = None) -> int:
+    def peek(self, n: int | None, audit: bool, besides: Any) -> list[Id]:
+        """The rows that a query would hand out if those `besides` were pending."""
+        check_count(n, "n", minimum=0, optional=True)
+        out = dict.fromkeys(self.data.ids.checked(besides))
+        size = self.model.learner.batch_size if n is None else n
+        with self.file.transaction() as db:
+            ledger, stability = self.read(db), load_stability(db)
+        if audit:
+            return [id_ for id_ in _open_audit_rows(ledger) if id_ not in out][:size]
+        ids = self.model.query(ledger, size, out)
+        if (update := next_stability(stability, self.model, ledger)) is not None:
+            with self.file.transaction(write=True) as db:
+                save_stability(db, update)
+        return ids
+
+    def teach(
+        self,
+        ids: Any,
+        labels: Any,
+        labeler: str | None,
+        source: str | None = None,
+        *,
+        picked: bool = False,
+    ) -> int:
         """Store labels. Returns the action, or 0 if there were none.
 
         Those from a `source` have been matched to the classes, so one may be text among numbers.
+        Rows that were `picked` are recorded as handed out and answered in one step.
         """
         check_labeler(labeler)
         listed = self.data.ids.checked(ids)
@@ -148,7 +184,15 @@ class Project:
             by_id = self.model.checked_labels(listed, labels, ledger, may_mix=source is not None)
             if ledger.consensus and labeler is None:
                 _check_not_assigned(listed, ledger)
-            return self.store_answers(db, "teach", source, by_id, dict.fromkeys(by_id, labeler))
+            action = self.store_answers(db, "teach", source, by_id, dict.fromkeys(by_id, labeler))
+            if picked:
+                new = [i for i in by_id if i not in ledger.latest and i not in ledger.pending]
+                self._add_holds(db, action, new, "pending", labeler)
+                records.close_holds(db, action, new)
+                if new and self._display_is_new:
+                    self.data.store_display(db)
+        self._display_is_new &= not (picked and new)
+        return action
 
     def store_answers(
         self,
@@ -198,9 +242,18 @@ class Project:
             if labeled := list(filter(self.read(db).latest.__contains__, listed)):
                 records.withdraw(db, labeled)
 
-    def undo(self, action: int) -> None:
+    def undo(self, ids: Any, labeler: str | None) -> None:
+        check_labeler(labeler)
+        listed = dict.fromkeys(self.data.ids.checked(ids))
         with self.file.transaction(write=True) as db:
-            records.undo(db, action)
+            rows = defaultdict(list)
+            for id_ in listed:
+                action, kind = records.last_step(db, id_, labeler) or (0, None)
+                if kind not in ("teach", "skip"):
+                    raise ValueError(_nothing_to_undo(id_, labeler, is_imported=bool(kind)))
+                rows[action].append(id_)
+            for action, own in rows.items():
+                records.undo_rows(db, action, own)
 
     def _create(self) -> None:
         with self.file.transaction(write=True, create=True) as db:
@@ -242,6 +295,23 @@ def _check_not_assigned(ids: list[Id], ledger: Ledger) -> None:
             f"An answer with no labeler settles a row, but ids {preview(out)} are pending for "
             f"{name!r} or others. Pass labeler={name!r}, or release them. Nothing was changed."
         )
+
+
+def _nothing_to_undo(id_: Id, labeler: str | None, is_imported: bool) -> str:
+    if is_imported:
+        finding = "came from an import. Use undo_import, or withdraw the row"
+        return f"The last answer for id {id_!r} {finding}. Nothing was changed."
+    who = "with no labeler" if labeler is None else f"by {labeler!r}"
+    return f"The id {id_!r} has no answer or skip {who} to undo. Nothing was changed."
+
+
+def _check_metadata(metadata: Any) -> None:
+    if not isinstance(metadata, dict | None):
+        raise TypeError(f"metadata must be a dict, got {type(metadata).__name__}.")
+    try:
+        json.dumps(metadata, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"metadata can hold only what JSON can: {error}.") from None
 
 
 def _check_trusted(trusted: Any) -> list[str] | None:
@@ -306,10 +376,11 @@ def _pick(model: SyncedLearner, ledger: Ledger, n: int | None, options: QueryOpt
 
 
 def _new_rows(model: SyncedLearner, ledger: Ledger, n: int, audit: bool) -> list[Id]:
-    if not audit:
-        return model.query(ledger, n)
-    taken = {*ledger.latest, *ledger.pending, *ledger.skipped}
-    return [id_ for id_ in ledger.audit if id_ not in taken][:n]
+    return _open_audit_rows(ledger)[:n] if audit else model.query(ledger, n)
+
+
+def _open_audit_rows(ledger: Ledger) -> list[Id]:
+    return [id_ for id_ in ledger.audit if not ledger.is_done(id_) and id_ not in ledger.pending]
 
 
 def _is_wanted(id_: Id, ledger: Ledger, options: QueryOptions) -> bool:

@@ -132,7 +132,7 @@ class Prompt:
     def _undo(self) -> None:
         if not self._done:
             raise CellError("There is nothing to undo in this session.")
-        self.project.undo(self._done[-1][1])
+        self.project.undo([self._done[-1][0]], self.options.labeler)
         self._queue.appendleft(self._done.pop()[0])
 
 

@@ -146,6 +146,15 @@ class CampaignFile:
         )
 
 
+def read_metadata(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no campaign at {path}. Check the path.")
+    if (file := CampaignFile(path)).is_new():
+        return {}
+    with file.transaction() as db:
+        return get_setting(db, "metadata") or {}
+
+
 def sqlite_uri(uri: str) -> str:
     """SQLite allows no host in a file URI, so that of a Windows share must be part of the path."""
     return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)

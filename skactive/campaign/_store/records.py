@@ -73,6 +73,7 @@ class Ledger:
     rechecked: frozenset[Id]  # rows with more than one answer
     audit_order: list[Id]  # as drawn from the latest pool, which may leave out older audit rows
     asked_for_audit: frozenset[Id]  # rows that were handed out after they had been set aside
+    added_classes: tuple[Any, ...]  # known whether or not a row has them
 
     @classmethod
     def read(cls, db: Connection, classifies: bool, cached: Consensus | None = None) -> "Ledger":
@@ -85,8 +86,10 @@ class Ledger:
         kinds = {
             isinstance(x, str) for text in set(counting.values()) for x in values_of(values[text])
         }
+        added = tuple(get_setting(db, "classes") or ())
+        kinds.update(isinstance(name, str) for name in added)
         if len(kinds) > 1:  # a class with a name has joined numbered ones
-            values = {text: as_text(label) for text, label in values.items()}
+            values, added = {text: as_text(x) for text, x in values.items()}, as_text(added)
         consensus = None
         if is_pooled:
             given = [(id_, name, values[text]) for id_, name, text in answers]
@@ -99,9 +102,8 @@ class Ledger:
         rechecked = frozenset(id_ for id_, n in n_answers.items() if n > 1)
         asked = _asked_for_audit(db) if audit else frozenset()
         order = (get_setting(db, "audit_pool") or {}).get("sample") or list(audit)
-        return cls(
-            latest, pending, skipped, audit, tags, consensus, withdrawn, rechecked, order, asked
-        )
+        holds = pending, skipped, audit
+        return cls(latest, *holds, tags, consensus, withdrawn, rechecked, order, asked, added)
 
     def typed(self, label: Any) -> Any:
         """A label from the history, as text if the classes have become text since."""
@@ -243,6 +245,13 @@ def last_action(db: Connection) -> int | None:
     return db.execute("SELECT max(id) FROM actions").fetchone()[0]
 
 
+def version(db: Connection) -> tuple[Any, ...]:
+    """What changes whenever the `Ledger` does."""
+    last = db.execute("SELECT id, time FROM actions ORDER BY id DESC LIMIT 1").fetchone()
+    query = "SELECT * FROM settings WHERE name IN ('tags', 'consensus', 'trusted', 'classes')"
+    return last, *db.execute(query)
+
+
 def last_import(db: Connection) -> int | None:
     query = "SELECT max(id) FROM actions WHERE kind = 'import' AND undone_by IS NULL"
     return db.execute(query).fetchone()[0]
@@ -314,23 +323,45 @@ def undo(db: Connection, action: int) -> list[Id]:
 
 
 def withdraw(db: Connection, ids: Iterable[Id]) -> None:
-    """Undo the rows' answers.
-
-    Only a whole action can be undone, so their share of each action moves to a copy that is.
-    """
-    withdrawal, copies = add_action(db, "withdraw"), {}
+    """Undo the rows' answers."""
+    withdrawal, rows = add_action(db, "withdraw"), defaultdict(list)
     for id_ in ids:
         query = f"SELECT DISTINCT action FROM answers {_IN_FORCE} AND row_id = ?"
-        for (action,) in db.execute(query, (id_,)).fetchall():
-            if action not in copies:
-                copies[action] = db.execute(
-                    "INSERT INTO actions (kind, time, source, undone_by) "
-                    "SELECT kind, time, source, ? FROM actions WHERE id = ?",
-                    (withdrawal, action),
-                ).lastrowid
-            move = (copies[action], action, id_)
-            db.execute("UPDATE answers SET action = ? WHERE action = ? AND row_id = ?", move)
-            db.execute("UPDATE holds SET closed_by = ? WHERE closed_by = ? AND row_id = ?", move)
+        for (action,) in db.execute(query, (id_,)):
+            rows[action].append(id_)
+    for action, own in rows.items():
+        copy = _split_off(db, action, own)
+        db.execute("UPDATE actions SET undone_by = ? WHERE id = ?", (withdrawal, copy))
+
+
+def last_step(db: Connection, id_: Id, labeler: str | None) -> tuple[int, str] | None:
+    """The action, and its kind, in which this labeller last answered or skipped the row."""
+    query = (
+        "SELECT action, actions.kind FROM ("
+        "SELECT action FROM answers WHERE row_id = ?1 AND labeler IS ?2 UNION SELECT action FROM "
+        "holds WHERE row_id = ?1 AND labeler IS ?2 AND kind = 'skipped' AND closed_by IS NULL"
+        f") {_IN_FORCE} ORDER BY action DESC"
+    )
+    return db.execute(query, (id_, labeler)).fetchone()
+
+
+def undo_rows(db: Connection, action: int, ids: list[Id]) -> None:
+    """Undo what an action did to these rows."""
+    copy = _split_off(db, action, ids)
+    query = "UPDATE holds SET action = ? WHERE action = ? AND row_id = ?"
+    db.executemany(query, ((copy, action, id_) for id_ in ids))
+    undo(db, copy)
+
+
+def _split_off(db: Connection, action: int, ids: list[Id]) -> int:
+    """Only a whole action can be undone, so move the rows' share of one to a copy of it."""
+    columns = "kind, time, source"
+    query = f"INSERT INTO actions ({columns}) SELECT {columns} FROM actions WHERE id = ?"
+    copy = db.execute(query, (action,)).lastrowid or 0
+    moves = [(copy, action, id_) for id_ in ids]
+    db.executemany("UPDATE answers SET action = ? WHERE action = ? AND row_id = ?", moves)
+    db.executemany("UPDATE holds SET closed_by = ? WHERE closed_by = ? AND row_id = ?", moves)
+    return copy
 
 
 def _ever_withdrawn(db: Connection) -> frozenset[Id]:
@@ -359,9 +390,9 @@ def pending_sheets(db: Connection, ids: Iterable[Id]) -> set[str | None]:
 def reading_order(db: Connection) -> list[Id]:
     """The rows as they were handed out for their first answer, or at all if they have none."""
     query = (
-        "SELECT row_id FROM holds WHERE kind = 'pending' AND coalesce(("
+        f"SELECT row_id FROM holds {_IN_FORCE} AND holds.kind = 'pending' AND coalesce(("
         f"SELECT min(action) FROM answers {_IN_FORCE} AND answers.row_id = holds.row_id"
-        ") = coalesce(closed_by, 0), 1) ORDER BY id"
+        ") = coalesce(closed_by, 0), 1) ORDER BY holds.id"
     )
     return list(dict.fromkeys(id_ for (id_,) in db.execute(query)))
 
