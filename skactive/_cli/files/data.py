@@ -1,13 +1,17 @@
-"""What every reader takes and returns."""
+"""What `read_data` takes and returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from skactive._cli.files.numbers import column_numbers
+from skactive._cli.files.table import listing
 from skactive.campaign._cells import fold
+
+Kind = Literal["table", "references", "images"]
 
 
 @dataclass(frozen=True)
@@ -16,29 +20,56 @@ class ReadOptions:
 
     encoding: str | None = None
     separator: str | None = None
-    header: int | None = None
+    header: int | None = None  # the row of the column names, from 1; 0 if there is none
     sheet: str | None = None
     decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal is '.' or ',', not {self.decimal!r}.")
+        if self.header is not None and self.header < 0:
+            raise ValueError(f"--header is a row's number, or 0 for none, not {self.header}.")
 
 
 @dataclass(frozen=True)
 class DataFile:
+    """A file's rows, with each cell a text or None, whatever the format."""
+
     path: Path
-    kind: Literal["table", "references", "images"]
+    kind: Kind
     cells: pd.DataFrame
-    rows: np.ndarray
+    rows: np.ndarray  # each row's number in the file, for messages
     notes: list[str]
+    decimal: str | None = None
+    separator: str | None = None
+    stored_numbers: dict[str, np.ndarray] = field(default_factory=dict)  # as in `Column`
 
     def column(self, name: str, flag: str) -> str:
-        for each in self.cells.columns:
-            if fold(each) == fold(name):
-                return str(each)
+        """The column that the user means by `name`, whatever its case and spaces."""
+        names: list[str] = list(self.cells.columns)
+        if name in names:
+            return name
+        found = [each for each in names if fold(each) == fold(name)]
+        if len(found) == 1:
+            return found[0]
         raise ValueError(
-            f"{flag}: {self.path.name} has no column {name!r}. It has {list(self.cells.columns)}."
+            f"{flag}: {self.path.name} has {'more than one' if found else 'no'} column {name!r}. "
+            f"Its columns are {listing(names, 40)}."
         )
 
     def numbers(self, column: str) -> np.ndarray | None:
+        """The column as floats, with NaN for missing cells. None unless it holds numbers."""
+        cells = self.cells[column].to_numpy()
+        stored = self.stored_numbers.get(column, np.full(len(cells), np.nan))
+        is_text = np.isnan(stored)
         try:
-            return np.asarray(pd.to_numeric(self.cells[column]), dtype=float)
-        except ValueError:
+            parsed = column_numbers(
+                cells[is_text], self.rows[is_text], self.decimal, self.separator
+            )
+        except ValueError as error:
+            raise ValueError(f"{self.path.name}, column {column!r}, {error}") from error
+        if parsed is None:
             return None
+        numbers = stored.copy()
+        numbers[is_text] = parsed
+        return None if np.isnan(numbers).all() else numbers

@@ -1,0 +1,122 @@
+"""Which row of a sheet holds the column names, if any does."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from skactive._cli.files.numbers import is_missing_marker, is_number
+from skactive._cli.files.table import is_filled, listing
+from skactive.campaign._cells import fold
+
+TOP_ROWS = 50  # the header is among these
+SAMPLE_ROWS = 2000
+
+_USUAL_NAME = re.compile(
+    r"(text|sentence|utterance|message|comment|review|tweet|question|query|body|content|title"
+    r"|abstract|description|label|class|target|tag|intent|id|name|date)s?|category|sentiment"
+)
+_DATE = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}\b")
+
+
+def known_names(row: Iterable[str | None], expected: Collection[str]) -> int:
+    """How many cells are names that the user gave, or that columns often have."""
+    names = [fold(cell) for cell in row if cell and len(cell) < 500]
+    return sum(name in expected or bool(_USUAL_NAME.fullmatch(name)) for name in names)
+
+
+def could_be_names(row: Iterable[str | None]) -> bool:
+    cells = [cell.strip() for cell in row if cell and cell.strip()]
+    return bool(cells) and not any(_is_value(cell) or _is_sentence(cell) for cell in cells)
+
+
+def find_header(
+    cells: np.ndarray, rows: np.ndarray, expected: Collection[str], notes: list[str]
+) -> int | None:
+    """The header's position among `cells`, which has no empty row or column."""
+    cells = cells[:SAMPLE_ROWS, :200]
+    start = _table_start(cells, rows, expected)
+    first, below = cells[start], cells[start + 1 :]
+    if any(fold(cell) in expected for cell in first if cell):
+        return start
+    below = below[(below != first).any(axis=1)]  # joined files repeat their header
+    votes = Counter(_vote(cell, below[:, i]) for i, cell in enumerate(first) if cell)
+    numbering = [str(i) for i in range(np.count_nonzero(first))]
+    if len(numbering) > 2 and list(filter(None, first)) == numbering:  # as pandas names them
+        return start
+    if not votes["value"] and (votes["name"] or known_names(first, expected)):
+        return start
+    if votes["name"] + known_names(first, expected) >= max(votes["value"], 1) + votes["sentence"]:
+        is_header = True
+    else:
+        is_header = not votes["value"] and not votes["sentence"]
+    shown = f"Row {rows[start]} ({listing(filter(None, first))})"
+    if is_header:
+        notes.append(f"{shown} is taken as the column names. If it is data, pass --header 0.")
+        return start
+    if start:
+        raise ValueError(
+            f"{shown} looks like data, and no row above it has a name for each column. Pass "
+            "--header with the number of the row of names, or --header 0 if there is none."
+        )
+    notes.append(f"{shown} is taken as data. If it names the columns, pass --header {rows[0]}.")
+    return None
+
+
+def _table_start(cells: np.ndarray, rows: np.ndarray, expected: Collection[str]) -> int:
+    """The position of the first row under any titles."""
+    filled = is_filled(cells)
+    counts, top = filled.sum(axis=1), cells[:TOP_ROWS]
+    after_gap = np.diff(rows[: len(top)], prepend=rows[0]) > 1
+    if cells.shape[1] == 1:
+        named = [i for i in range(min(len(top), 6)) if known_names(top[i], expected)]
+        # Further down, and with no empty row above it, "review" may well be one of the texts.
+        return next((i for i in named if i == 0 or after_gap[i] or fold(top[i, 0]) in expected), 0)
+    width = counts[: 2 * TOP_ROWS].max()
+    # A saved index has no name.
+    is_wide = (counts > max(1, width / 2)) | (~filled[:, 0] & (counts == width - 1))
+    start = int(np.argmax(is_wide[:TOP_ROWS]))
+    if start and not could_be_names(top[start]):
+        start = next((i for i in range(start) if known_names(top[i], expected)), start)
+    for i in range(start + 1, len(top) - 1):
+        above, row = top[start], top[i]
+        if known_names(above, expected) and could_be_names(above) and counts[start] >= counts[i]:
+            break
+        # What lies above may be lines such as "Exported:, 1 May", or headings over groups of names.
+        is_fuller = counts[i] > counts[:i].max()
+        if not (is_fuller or after_gap[i]) or counts[i] < counts[start]:
+            continue
+        is_unique = not (cells[i + 1 :] == row)[:, filled[i]].any()
+        is_named = known_names(row, expected) or (
+            is_fuller and any(_vote(x, cells[i + 1 :, j]) == "name" for j, x in enumerate(row) if x)
+        )
+        if could_be_names(row) and is_unique and is_named:
+            start = i
+    return start
+
+
+def _vote(cell: str, below: Sequence[str | None] | np.ndarray) -> str | None:
+    """What a column says of its first cell: a "name", a "value", a "sentence" or nothing."""
+    counts = Counter(filter(None, below))
+    if is_missing_marker(cell):
+        return None
+    if _is_value(cell) or cell in counts:
+        return "value"
+    sample = [each for each in list(counts)[:20] if not is_missing_marker(each)]
+    if sample and all(map(_is_value, sample)):
+        return "name"
+    if _is_sentence(cell):
+        return "sentence"
+    is_categorical = counts.total() >= 10 and min(counts.values()) > 1
+    is_above_texts = len(cell.split()) == 1 and sum(map(_is_sentence, sample)) > 0.8 * len(sample)
+    return "name" if is_categorical or (is_above_texts and not cell.istitle()) else None
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 40 and (bool(_DATE.match(cell)) or is_number(cell))
+
+
+def _is_sentence(cell: str) -> bool:
+    words = cell.split(maxsplit=5)
+    return len(words) > 4 or len(cell) > 60 or (cell[-1] in ".!?\u3002" and len(words) > 1)
