@@ -1,0 +1,40 @@
+"""The `skactive` command. Only its sub-commands need the extra `label`, so they load late."""
+
+import warnings
+from argparse import Namespace
+from importlib.util import find_spec
+
+from skactive._checks import require
+from skactive._cli._messages import complain, show_warning
+from skactive._cli._parser import parse
+
+_LABEL_EXTRA = ("pandas", "pyarrow", "openpyxl", "charset_normalizer", "rispy", "PIL", "flask")
+_INTERRUPTED = 130
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. If it fails, say why on standard error and raise SystemExit."""
+    flags = parse(arguments)
+    if flags.command is None:
+        from skactive._cli._demo import run_demo
+
+        run_demo(flags.demo_labels, flags.demo_splits)
+        return
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            _run(flags)
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        complain(error)
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(_INTERRUPTED) from None
+
+
+def _run(flags: Namespace) -> None:
+    for module in _LABEL_EXTRA:
+        if find_spec(module) is None:
+            require(module, extra="label", needed_by=f"`skactive {flags.command}`")
+    from skactive._cli._commands import COMMANDS
+
+    COMMANDS[flags.command](flags)

@@ -1,0 +1,98 @@
+"""Turning texts, a table's cells and images into numbers, with no pretrained model.
+
+Exported models refer to this module's names, so those must keep loading.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import Normalizer
+
+from skactive._data import take
+from skactive._typing import FloatArray, Rows
+from skactive.encoders._pixels import read_image
+
+_SAMPLE_TEXTS = 10_000
+# The characters that the vectoriser gets through in about a second.
+_PER_SECOND = {"pieces": 400_000, "words": 2_000_000}
+_LONG_TEXT, _LONG_WORD = 400, 12  # characters
+_SIDE, _CELLS, _ANGLES = 32, 4, 9
+
+
+def spread_sample(rows: Rows, size: int) -> Rows:
+    """Up to `size` rows, the same each time."""
+    if len(rows) <= size:
+        return rows
+    return take(rows, np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False)))
+
+
+def fitted_tfidf(texts: Sequence[str]) -> tuple[Any, int]:
+    """A vectoriser fitted on a sample of the texts, and how many it transforms in about a second.
+
+    Pieces of words need no word boundaries, so they serve any language. They are slow, and long
+    texts that have spaces do without them.
+    """
+    probe = spread_sample(texts, 1_000)
+    length = sum(map(len, probe)) / len(probe)
+    has_words = length < _LONG_WORD * sum(len(text.split()) for text in probe) / len(probe)
+    common: dict[str, Any] = {"sublinear_tf": True, "max_features": 50_000}
+    words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", **common)
+    pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), **common)
+    kind = "words" if has_words and length > _LONG_TEXT else "pieces"
+    both = make_pipeline(make_union(words, pieces), Normalizer())
+    speed = int(np.clip(_PER_SECOND[kind] / max(length, 1), 200, _SAMPLE_TEXTS))
+    sample = [*spread_sample(texts, speed), "empty"]  # so that there is a term, whatever the texts
+    return (words if kind == "words" else both).fit(sample), speed
+
+
+def as_texts(cells: Any) -> list[str]:
+    """One column, with an empty text for a missing cell."""
+    return ["" if pd.isna(cell) else str(cell) for cell in np.asarray(cells, object).ravel()]
+
+
+def as_categories(cells: pd.DataFrame) -> np.ndarray:
+    """The same for `4`, `4.0` and `"4"`, or `True` and `"TRUE"`, whatever has read the file."""
+    texts = [text.strip().casefold().removesuffix(".0") for text in as_texts(cells)]
+    return np.array(texts, dtype=object).reshape(cells.shape)
+
+
+def as_finite(cells: pd.DataFrame) -> FloatArray:
+    """Numbers that fit the single precision of a tree."""
+    return np.clip(cells.to_numpy(float, na_value=np.nan), -1e30, 1e30)
+
+
+def as_dates(cells: pd.Series, date_format: str = "ISO8601") -> pd.Series:
+    return pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
+
+
+def date_parts(cells: pd.Series, date_format: str) -> FloatArray:
+    """The time itself, and its place in the year, the week and the day."""
+    dates = as_dates(cells, date_format).dt
+    parts = [dates.year + dates.dayofyear / 366, dates.month, dates.dayofweek, dates.hour]
+    return np.column_stack(parts).astype(float)
+
+
+def in_folder(names: Sequence[Any], folder: str) -> list[str]:
+    return [os.path.join(folder, name) for name in names]
+
+
+def pixel_features(images: Sequence[Any]) -> np.ndarray:
+    """Of each image: a thumbnail, and how strong its edges are by region and direction."""
+    rows = (read_image(image, position) for position, image in enumerate(images))
+    small = np.array([np.asarray(row.resize((_SIDE, _SIDE))) for row in rows]) / 255
+    down, right = np.gradient(small.mean(axis=3), axis=(1, 2))
+    angles = (np.arctan2(down, right) / np.pi * _ANGLES).round() % _ANGLES
+    edges = np.hypot(down, right)[..., None] * (angles[..., None] == np.arange(_ANGLES))
+    edges = np.sqrt(_block_means(edges, _CELLS))
+    edges /= np.linalg.norm(edges, axis=1, keepdims=True) + 1e-6
+    return np.hstack([edges, _block_means(small, 2 * _CELLS) / _SIDE**0.5]).astype(np.float32)
+
+
+def _block_means(images: FloatArray, blocks: int) -> FloatArray:
+    shape = (len(images), blocks, _SIDE // blocks, blocks, _SIDE // blocks, -1)
+    return images.reshape(shape).mean(axis=(2, 4)).reshape(len(images), -1)

@@ -1,0 +1,55 @@
+"""Finding the images that cannot be read."""
+
+from pathlib import Path
+
+from PIL import Image
+
+from skactive._cli._rows import image_paths
+from skactive._cli.files import DataFile
+from skactive._data.rejected import UnreadableRowError
+from skactive._utils import progress
+from skactive.campaign import Campaign
+from skactive.campaign._values import preview
+from skactive.encoders._pixels import read_image
+
+
+def unreadable_images(file: DataFile) -> list[str]:
+    """The names of those that cannot be read to their end."""
+    paths = progress(image_paths(file), show=len(file.cells) > 1_000, description="Reading images")
+    pairs = zip(file.cells["file"], paths, strict=True)
+    return [name for name, path in pairs if not _is_readable(path)]
+
+
+def skip_unreadable(campaign: Campaign, file: DataFile) -> str:
+    if not (names := unreadable_images(file)):
+        return "Every image can be read."
+    campaign.withdraw(names)
+    campaign.skip(names)
+    return f"Skipped the images that cannot be read: {preview(names)}."
+
+
+def check_headers(file: DataFile, skipped: list[str]) -> None:
+    """Raise for files that do not even start as an image. That is quick to see."""
+    left_out = set(skipped)
+    pairs = zip(file.cells["file"], image_paths(file), strict=True)
+    if names := [name for name, path in pairs if name not in left_out and not _opens(path)]:
+        raise ValueError(
+            f"These files cannot be read as images: {preview(names)}. Repair them, or pass "
+            "--skip-unreadable."
+        )
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        read_image(path, 0)
+    except UnreadableRowError:
+        return False
+    return True
+
+
+def _opens(path: Path) -> bool:
+    try:
+        Image.open(path).close()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    return True

@@ -1,0 +1,101 @@
+"""A file's rows as a campaign takes them: their ids, the model's input, and what labellers see."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skactive._cli._columns import are_plain_numbers, visible_columns
+from skactive._cli._recipe import Recipe
+from skactive._cli.files import DataFile
+
+_REFERENCE_COLUMNS = ("authors", "year", "journal", "doi")
+
+
+def ids_of(recipe: Recipe, file: DataFile) -> np.ndarray:
+    if recipe.id is None:
+        return np.arange(len(file.cells))
+    cells = _cells(file, recipe.id)
+    faults = {"is empty": cells.isna(), "is that of an earlier row": cells.duplicated()}
+    if recipe.ids_are_numbers:
+        faults["is not a whole number, as the campaign's ids are"] = ~are_plain_numbers(cells)
+    for fault, is_faulty in faults.items():
+        if is_faulty.any():
+            raise ValueError(
+                f"{file.path.name}, row {file.rows[is_faulty.argmax()]}: the id in the column "
+                f"{recipe.id!r} {fault}. Give each row an id of its own. A new campaign can do "
+                "without --id."
+            )
+    return cells.to_numpy().astype(np.int64 if recipe.ids_are_numbers else object)
+
+
+def inputs_of(recipe: Recipe, file: DataFile) -> Any:
+    """X: a list of texts or of file names, or else a frame."""
+    if recipe.mode == "images":
+        return file.cells["file"].tolist()
+    columns: dict[str, Any] = {}
+    if recipe.mode == "text":
+        parts = [_cells(file, name).tolist() for name in recipe.inputs]
+        texts = ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
+        if recipe.guesses is None:
+            return texts
+        columns[next(iter(recipe.inputs))] = pd.Series(texts, dtype=object)
+    else:
+        for name, kind in recipe.inputs.items():
+            columns[name] = _numbers(file, name) if kind == "number" else _cells(file, name)
+    if recipe.guesses is not None:
+        columns[recipe.guesses] = _cells(file, recipe.guesses)
+    if recipe.confidence is not None:
+        columns[recipe.confidence] = _numbers(file, recipe.confidence)
+    return pd.DataFrame(columns)
+
+
+def display_of(recipe: Recipe, file: DataFile) -> pd.DataFrame:
+    if recipe.mode == "images":
+        return pd.DataFrame({"image": image_paths(file)})
+    return file.cells[visible_columns(recipe, file)]
+
+
+def image_paths(file: DataFile) -> list[Path]:
+    folder = file.path.resolve()
+    return [folder / name for name in file.cells["file"]]
+
+
+def columns_to_show(recipe: Recipe, file: DataFile) -> list[str] | None:
+    """Those of the display that the page and a batch show."""
+    if recipe.mode == "images":
+        return None
+    more = [*recipe.show, *(_REFERENCE_COLUMNS if file.kind == "references" else ())]
+    visible = visible_columns(recipe, file)
+    chosen = visible if recipe.mode == "table" else [*recipe.inputs, *more]
+    return [name for name in dict.fromkeys(chosen) if name in visible]
+
+
+def _cells(file: DataFile, column: str) -> pd.Series:
+    return file.cells[_name_in(file, column)]
+
+
+def _name_in(file: DataFile, column: str) -> str:
+    try:
+        return file.column(column, "the campaign")
+    except ValueError:
+        raise ValueError(
+            f"{file.path.name} has no column {column!r}, which the campaign uses. It has "
+            f"{', '.join(map(repr, file.cells.columns[:30]))}. Restore the column's name."
+        ) from None
+
+
+def _numbers(file: DataFile, column: str) -> np.ndarray:
+    cells = _cells(file, column)
+    if cells.isna().all():
+        return np.full(len(cells), np.nan)
+    if (numbers := file.numbers(str(cells.name))) is not None:
+        return numbers
+    is_odd = cells.notna() & ~cells.str.fullmatch(r"[-+.,'\d\se]+|(?i:n/?a|nan|null)", na=True)
+    row = is_odd.argmax()
+    where = f", but row {file.rows[row]} has {cells[row]!r:.60}" if is_odd.any() else ""
+    raise ValueError(
+        f"The column {column!r} of {file.path.name} must hold numbers{where}. Correct or empty "
+        "the cells that are not numbers."
+    )
