@@ -1,0 +1,56 @@
+// Reading what is typed into the answer field: part of a class's name, or numbers.
+
+const MOST_SLIPS = 2;
+
+/** The same for spellings that differ only in case, accents, or what is between the words. */
+export function folded(text) {
+  const bare = text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
+  return bare.toLowerCase().replace(/[\s_]+|(?<=\p{L})[-/](?=\p{L})/gu, " ").trim();
+}
+
+/** The names that match, the best first, and among equals in the order given. */
+export function matching(names, typed) {
+  const query = folded(typed);
+  const words = query.split(" ");
+  const tests = [
+    (_, name) => name === typed.trim(),
+    (text) => text === query,
+    (text) => text.startsWith(query),
+    (text) => words.every((word) => ` ${text}`.includes(` ${word}`)),
+    (text) => words.every((word) => text.includes(word)),
+    (text) => query.length > 3 && slips(query, text) <= Math.min(MOST_SLIPS, query.length / 3),
+  ];
+  return names
+    .map((name) => [name, folded(name)])
+    .map(([name, text]) => [name, tests.findIndex((test) => test(text, name))])
+    .filter(([, rank]) => rank >= 0)
+    .sort((a, b) => a[1] - b[1])
+    .map(([name]) => name);
+}
+
+/** The fewest edits that turn `query` into a beginning of `text`. */
+function slips(query, text) {
+  let above = Array.from({ length: text.length + 1 }, (_, j) => j);
+  for (let i = 0; i < query.length; i++) {
+    const row = [i + 1];
+    for (let j = 0; j < text.length; j++) {
+      row.push(Math.min(row[j] + 1, above[j + 1] + 1, above[j] + (query[i] !== text[j])));
+    }
+    above = row;
+  }
+  return Math.min(...above);
+}
+
+/** A number with either decimal mark, as plain text. Throws an error that says what to type. */
+export function readNumber(typed) {
+  const text = typed.trim().replace("\u2212", "-");
+  if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) {
+    const [whole, point] = [text.replace(",", ""), text.replace(",", ".")];
+    throw new RangeError(`“${text}” is ambiguous. Type ${whole} or ${point}.`);
+  }
+  const plain = text.replace(",", ".");
+  if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(plain) || !Number.isFinite(Number(plain))) {
+    throw new RangeError(text ? `“${text}” is not a number.` : "Type a number, then Enter.");
+  }
+  return plain;
+}
