@@ -19,8 +19,8 @@ _QUOTED = r'"(?:[^"]|"")*+"'
 
 
 class _StrayQuoteError(ValueError):
-    def __init__(self, row: int, is_last: bool = False) -> None:
-        self.row, self.is_last = row, is_last
+    def __init__(self, row: int, *, may_be_text: bool) -> None:
+        self.row, self.may_be_text = row, may_be_text
         super().__init__(
             f"A quotation mark in row {row} is not closed at the end of its cell, or the file is "
             'cut off there. Correct that row. Within a quoted text, write "" for each ".'
@@ -91,7 +91,7 @@ def _parse_quoted(text: str, separator: str, notes: list[str]) -> Grid:
     except _StrayQuoteError as error:
         n_opened = len(re.findall(rf'{start}"', text))
         n_closed = len(re.findall(rf'{start}"(?:[^"\n]|"")*+"{end}', text))
-        if error.is_last or 2 * n_closed >= n_opened:
+        if not error.may_be_text or 2 * n_closed >= n_opened:
             raise
         grid = _parse(text, separator, notes, has_quotes=False)
         if len(set(grid.widths) - {0}) > 1:
@@ -129,11 +129,11 @@ def _parse(text: str, separator: str, notes: list[str], *, has_quotes: bool) -> 
     except csv.Error as error:
         if "field limit" in str(error):
             raise
-        is_last = line == text.count("\n") and "end of data" in str(error)
-        raise _StrayQuoteError(len(widths) + 1, is_last) from error
+        is_cut = line == text.count("\n") and "end of data" in str(error)
+        raise _StrayQuoteError(len(widths) + 1, may_be_text=not is_cut) from error
     merged = [number for number, row in broken.items() if _is_several_rows(row, separator)]
     if 2 * len(merged) > len(broken):
-        raise _StrayQuoteError(merged[0])
+        raise _StrayQuoteError(merged[0], may_be_text=False)
     if broken and separator == _NO_SEPARATOR:
         notes.append(f"Quotation marks join several lines into {row_list(list(broken))}.")
     return Grid(values, widths, separator, ends_in_line=not text.endswith("\n"))

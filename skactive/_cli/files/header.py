@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -45,7 +46,10 @@ def find_header(
     numbering = [str(i) for i in range(np.count_nonzero(first))]
     if len(numbering) > 2 and list(filter(None, first)) == numbering:  # as pandas names them
         return start
-    if not votes["value"] and (votes["name"] or known_names(first, expected)):
+    years = _years(first)
+    if len(years) > 1 and set(np.diff(years)) == {1} and not _years(below[:1].ravel()):
+        votes["value"] -= len(years)
+    elif not votes["value"] and (votes["name"] or known_names(first, expected)):
         return start
     if votes["name"] + known_names(first, expected) >= max(votes["value"], 1) + votes["sentence"]:
         is_header = True
@@ -58,10 +62,20 @@ def find_header(
     if start:
         raise ValueError(
             f"{shown} looks like data, and no row above it has a name for each column. Pass "
-            "--header with the number of the row of names, or --header 0 if there is none."
+            "--header with the number of the row of names, or --header 0 if there is none. If "
+            "a CSV file has just one column, pass --separator none."
         )
     notes.append(f"{shown} is taken as data. If it names the columns, pass --header {rows[0]}.")
     return None
+
+
+def is_units_row(cells: np.ndarray) -> bool:
+    """Whether the first row has only words, such as "kg", and each above a column of numbers."""
+    above = [(x, cells[1:, i]) for i, x in enumerate(cells[0]) if x]
+    return len(cells) > 3 and all(
+        not (_is_value(cell) or is_missing_marker(cell)) and _holds_values(below)
+        for cell, below in above
+    )
 
 
 def _table_start(cells: np.ndarray, rows: np.ndarray, expected: Collection[str]) -> int:
@@ -70,9 +84,12 @@ def _table_start(cells: np.ndarray, rows: np.ndarray, expected: Collection[str])
     counts, top = filled.sum(axis=1), cells[:TOP_ROWS]
     after_gap = np.diff(rows[: len(top)], prepend=rows[0]) > 1
     if cells.shape[1] == 1:
-        named = [i for i in range(min(len(top), 6)) if known_names(top[i], expected)]
-        # Further down, and with no empty row above it, "review" may well be one of the texts.
-        return next((i for i in named if i == 0 or after_gap[i] or fold(top[i, 0]) in expected), 0)
+        for i, (cell,) in enumerate(top[:6]):
+            # Among other single words, "review" may well be one of the texts.
+            is_apart = i == 0 or after_gap[i] or _vote(cell.lower(), cells[i + 1 :, 0]) == "name"
+            if fold(cell) in expected or (known_names([cell], ()) and is_apart):
+                return i
+        return 0
     width = counts[: 2 * TOP_ROWS].max()
     # A saved index has no name.
     is_wide = (counts > max(1, width / 2)) | (~filled[:, 0] & (counts == width - 1))
@@ -103,14 +120,24 @@ def _vote(cell: str, below: Sequence[str | None] | np.ndarray) -> str | None:
         return None
     if _is_value(cell) or cell in counts:
         return "value"
-    sample = [each for each in list(counts)[:20] if not is_missing_marker(each)]
-    if sample and all(map(_is_value, sample)):
+    sample = list(counts)[:20]
+    if _holds_values(sample):
         return "name"
     if _is_sentence(cell):
-        return "sentence"
+        is_survey_question = cell.endswith("?") and not any(x.endswith("?") for x in counts)
+        return None if is_survey_question and counts.total() >= 10 else "sentence"
     is_categorical = counts.total() >= 10 and min(counts.values()) > 1
     is_above_texts = len(cell.split()) == 1 and sum(map(_is_sentence, sample)) > 0.8 * len(sample)
     return "name" if is_categorical or (is_above_texts and not cell.istitle()) else None
+
+
+def _holds_values(cells: Iterable[str | None]) -> bool:
+    sample = [each for each in islice(filter(None, cells), 20) if not is_missing_marker(each)]
+    return bool(sample) and all(map(_is_value, sample))
+
+
+def _years(cells: Iterable[str | None]) -> list[int]:
+    return [int(cell) for cell in cells if cell and re.fullmatch(r"(19|20)[0-9]{2}", cell)]
 
 
 def _is_value(cell: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skactive._cli.files.header import could_be_names, find_header, known_names
+from skactive._cli.files.header import could_be_names, find_header, is_units_row, known_names
 from skactive._cli.files.limits import check_shape
 from skactive._cli.files.numbers import is_number
 from skactive._cli.files.table import (
@@ -26,7 +26,7 @@ _FOOTER_ROWS = 10
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean|count)\b\W*(\(.*\))?")
 _REMARK = re.compile(
     r"(sources?|notes?|totals?) ?:|(generated|exported|printed|downloaded)( on| by| at| from|:)"
-    r"|\(?[0-9,]+ (rows?|records?)\b|page [0-9]+ of|end of (report|file|data)|[#*©]"
+    r"|\(?[0-9,]+ (rows?|records?)\b|page [0-9]+ of|end of (report|file|data)|[#*]+ |©"
 )
 
 
@@ -59,12 +59,15 @@ def read_grid(grid: Grid, header: int | None, expected: Collection[str]) -> Tabl
             titles = listing(next(filter(None, row)) for row in cells[:at])
             notes.append(f"The column names are in row {rows[at]}. Left out above them: {titles}.")
         body = _without_repeats(cells, rows, at, body, notes)
+        if len(body) and is_units_row(cells[body[:100]]):
+            units = listing(filter(None, cells[body[0]]))
+            notes.append(f"Left out row {rows[body[0]]}, which seems to hold units: {units}.")
+            body = body[1:]
     elif is_used.sum() == 1:
         names[int(np.argmax(is_used))] = "text"
     if is_used.sum() == 1:
         _check_not_packed(names[int(np.argmax(is_used))] or "", expected)
-    else:
-        body = _without_footer(cells, rows, body, notes)
+    body = _without_footer(cells, rows, body, notes)
     if grid.separator and len(body):
         width = widths[at] if at is not None else np.bincount(widths[body]).argmax()
         has_row_names = (widths[body] == width + 1).all() and np.array_equal(
@@ -133,7 +136,9 @@ def _without_footer(
         return body
     counts = is_filled(cells).sum(axis=1)[body]
     gaps = np.flatnonzero(np.diff(rows[body]) > 1) + 1
-    last_block = gaps[-1] if len(gaps) and len(body) - gaps[-1] <= _FOOTER_ROWS else len(body)
+    # An empty row sets a footer apart only where the table itself has hardly any.
+    last_gaps = gaps[gaps >= len(body) - _FOOTER_ROWS]
+    last_block = last_gaps[-1] if len(last_gaps) and len(gaps) <= 3 else len(body)
     end = len(body)
     while end > max(1, len(body) - _FOOTER_ROWS):
         label, *others = filter(None, cells[body[end - 1]])
@@ -152,10 +157,10 @@ def _without_footer(
     if end < len(body):
         found = listing(next(filter(None, row)) for row in cells[body[end:]])
         notes.append(f"Left out {row_list(rows[body[end:]])}, under the table: {found}.")
-    start = last_block if last_block < end and len(gaps) <= 2 else end - 1
+    start = last_block if last_block < end else end - 1
     label = next(filter(None, cells[body[start]]))
     if start and (
-        start == last_block
+        (start == last_block and counts[start:end].max() < counts[:start].max())
         or counts[start] < counts[:start].min()
         or _TOTAL.fullmatch(fold(label))
         or _REMARK.match(fold(label))

@@ -88,10 +88,12 @@ def _plain_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray | None:
 
 
 def _bare(cell: str) -> tuple[str, int]:
-    """A number without its currency, percent sign or accountant's brackets, and their divisor."""
+    """A number without its currency, percent sign or accountant's minus, and their divisor."""
     text, divisor = _CURRENCY.sub("", cell, count=1), 1
     if text.startswith("(") and text.endswith(")"):
         text, divisor = text[1:-1], -1
+    elif text.endswith("-"):
+        text, divisor = text[:-1], -1
     return (text[:-1], 100 * divisor) if text.endswith("%") else (text, divisor)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import re
 import zlib
 from collections.abc import Collection
@@ -89,12 +90,14 @@ def _read(path: Path, options: ReadOptions, expected: set[str]) -> tuple[Kind, T
 def _read_text(
     text: str, suffix: str, options: ReadOptions, expected: set[str]
 ) -> tuple[Kind, Table]:
+    if text.startswith("```") and text.rstrip().endswith("\n```"):  # copied from a chat
+        text = text[text.index("\n") : text.rindex("```")]
     head = text[:5000].lstrip()
-    if not head:
+    if re.fullmatch(r"[\s,;|]*", text):
         raise ValueError("It is empty.")
     if options.separator is None:
         is_json = suffix in (".json", ".jsonl", ".ndjson")
-        if _JSON_START.match(head) or (is_json and re.match(r'[\[{]|"(?:[^"\\]|\\.)*"\n', head)):
+        if _JSON_START.match(head) or (is_json and re.search(r'^[\[{]|^".*"\n|":', head)):
             return "table", read_records(text)
         first_tag = FIRST_TAG.search(text if suffix == ".ris" else head)
         if first_tag and (suffix == ".ris" or '"' not in head[: first_tag.start()]):
@@ -136,7 +139,11 @@ def _decoded(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
         except (UnicodeError, LookupError) as error:
             raise ValueError(f"It cannot be read with --encoding {encoding}: {error}.") from error
     else:
-        match = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        matches = from_bytes(
+            content, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        )
+        # Its ranking is by how tidy a text looks, which may put a code page before valid UTF-8.
+        match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
         if match is None:
             raise ValueError(
                 f"It is not {_FORMATS}, or its encoding is unusual. Save it in UTF-8, or pass "
@@ -153,7 +160,10 @@ def _decoded(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
             )
     head = text[:5000].rstrip("\0")
     if len(_CONTROL.findall(head)) + head.count("\0") > 10 + len(head) / 10:
-        raise ValueError(f"It holds binary data, and is not {_FORMATS}. If it is, pass --encoding.")
+        raise ValueError(
+            f"It holds binary data, and is not {_FORMATS}. If it is text, pass --encoding, such "
+            "as utf-16-le."
+        )
     text = plain_lines(text).replace("\ufeff", "").rstrip("\x1a")
     if (first := text.find("\0")) >= 0:
         line = text.count("\n", 0, first) + 1

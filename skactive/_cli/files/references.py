@@ -10,7 +10,7 @@ import rispy
 from skactive._cli.files.limits import check_limit
 from skactive._cli.files.table import Column, Table, listing
 
-FIRST_TAG = re.compile(r"^[ \t]*(?:TY[ \t]{1,3}- ?[A-Za-z]+[ \t]*$|PMID- ?[0-9])", re.MULTILINE)
+FIRST_TAG = re.compile(r"^[ \t]*(?:TY\s{1,3}-\s?[A-Za-z]+[ \t]*$|PMID- ?[0-9])", re.MULTILINE)
 
 # Each column takes the first of its tags that a record has.
 _RIS_TAGS = {
@@ -40,9 +40,12 @@ _PUBMED_TAGS = {
 }
 _N_FIXED = 5  # the first columns are there even if they are empty
 _PUBMED_LINE = re.compile(r"(?=.{4}-)([A-Z]{2,4}) *-(?: |$)(.*)")
-_RIS_LINE = re.compile(r"([A-Z][A-Z0-9])(?:  |\t)-(.*)")
-# Only in a file whose first tag is written so, or "MS - a disease" would start a field.
-_LOOSE_RIS_LINE = re.compile(r"\s*([A-Z][A-Z0-9])\s{1,3}-(?: |$)(.*)")
+# With one space, only a tag that matters starts a field: "MS - a disease" may continue an abstract.
+_RIS_LINE = re.compile(
+    r"([A-Z][A-Z0-9](?=\s\s|\t)|T[YI1]|AB|N2|ER(?=..\s*$))\s{1,2}[-\u2013\u2014](.*)"
+)
+# For a file whose first tag is not spaced by the standard.
+_LOOSE_RIS_LINE = re.compile(r"\s*([A-Z][A-Z0-9])\s{1,3}-(?:\s|$)(.*)")
 _PARTS = {"year": re.compile(r"\b[12][0-9]{3}"), "doi": re.compile(r"\b10\.[0-9]{4,}/\S+")}
 
 
@@ -67,9 +70,9 @@ def read_references(text: str) -> Table:
     is_pubmed = first is not None and "PMID" in first[0]
     start, columns = ("PMID", _PUBMED_TAGS) if is_pubmed else ("TY", _RIS_TAGS)
     check_limit("rows", text.count(f"\n{start}"))
-    if text.count("\nTY  - ") if is_pubmed else text.count("\nPMID- ") > text.count("\nER"):
+    if re.search(r"\nTY  - " if is_pubmed else r"\nER  -\s*\nPMID- ", text):
         raise ValueError("It joins RIS and PubMed records. Export them all as RIS.")
-    is_loose = first is not None and not _RIS_LINE.match(first[0])
+    is_loose = first is not None and not first[0].startswith("TY  -")
     pattern = _PUBMED_LINE if is_pubmed else _LOOSE_RIS_LINE if is_loose else _RIS_LINE
     records = list(_records(text, pattern, start))
     tags = {tag for each in columns.values() for tag in each} - {"TY"}

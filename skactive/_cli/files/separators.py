@@ -76,29 +76,25 @@ def _split(sample: str, separator: str, expected: Collection[str]) -> _Split:
     start = next(i for i, row in enumerate(rows) if len(row) == width)
     named = [
         i
-        for i, row in enumerate(rows[:TOP_ROWS])
+        for i, row in enumerate(rows[: min(start + 1, TOP_ROWS)])
         if len(row) > 1 and known_names(row, expected) and could_be_names(row)
     ]
     start = named[0] if named else start
-    header, body = rows[start], rows[start + 1 :]
-    split = [row for row in rows[start:] if len(row) > 1]
-    n_tight = sum(_is_tight(row, separator) for row in split)
-    is_tight = n_tight > 0.8 * len(split)
-    is_mostly_split = len(split) > max(1, len(body) / 2) and start < TOP_ROWS
-    is_even = n_fitting >= 0.9 * len(split) and len(split) > 0.8 * len(rows)
-    is_header_tight = _is_tight(header, separator)
-    # One column's name, with texts under it, is not a title with a table under it.
-    is_under_name = start > 0 and bool(known_names(rows[0], expected)) and len(rows[0]) == 1
-    is_named = bool(named) and (is_mostly_split or (start == 0 and is_header_tight))
-    is_headed = could_be_names(header) and is_mostly_split and (is_header_tight or is_even)
-    is_table = is_named or (
-        not is_under_name
-        and (
-            (is_headed and (is_header_tight or all(" " not in x.strip() for x in header)))
-            or (is_tight and is_mostly_split and (is_even or len(header) == width))
-        )
+    header, split = rows[start], [row for row in rows[start:] if len(row) > 1]
+    n_rows = len(rows) - start
+    is_mostly_split = len(split) > max(1, n_rows / 2, start - 5) and start < TOP_ROWS
+    is_even = is_mostly_split and n_fitting >= 0.9 * len(split) and len(split) > 0.7 * n_rows
+    is_tight = sum(_is_tight(row, separator) for row in split) > 0.8 * len(split)
+    is_header_tight = separator == "\t" or not any(cell.startswith(" ") for cell in header)
+    is_named = bool(named) and (is_even or (is_header_tight and (is_mostly_split or not start)))
+    has_names = could_be_names(header) and (
+        (is_header_tight and is_mostly_split and (is_tight or is_even))
+        or (is_even and all(" " not in cell.strip() for cell in header))
     )
-    is_possible = is_mostly_split and (is_tight or (is_even and len(split) > 2))
+    # One column's name, with texts under it, is not a title with a table under it.
+    is_under_name = len(rows[0]) == 1 and bool(known_names(rows[0], expected))
+    is_table = is_named or (not is_under_name and (has_names or (is_tight and is_even)))
+    is_possible = (is_mostly_split and is_tight) or (is_even and len(split) > 2)
     return _Split(is_table, is_named, n_fitting, is_tight, is_possible)
 
 

@@ -19,6 +19,7 @@ from skactive._cli.files.limits import check_limit
 from skactive._cli.files.table import Table, listing
 from skactive.campaign._cells import fold
 
+_ABOUT_THE_DATA = re.compile(r"read ?me|notes|info|instructions|about|cover|legend|codebook")
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
@@ -85,7 +86,8 @@ def _choose_sheet(
         raise ValueError("It is empty.")
     visible = [name for name in tops if book[name].sheet_state == "visible"]
     matching = [x for x in visible if expected and any({*expected} <= {*row} for row in tops[x])]
-    if len(found := matching or visible) != 1:
+    of_data = [name for name in visible if not _ABOUT_THE_DATA.fullmatch(fold(name))]
+    if len(found := matching or of_data or visible) != 1:
         raise ValueError(
             f"It has data in the sheets {listing(tops, 40)}{'' if visible else ', all hidden'}. "
             "Choose one with --sheet."
