@@ -26,7 +26,7 @@ FORMAT = "skactive.afa.AFAClassifier"
 VERSION = 1
 PLAIN_ATTRIBUTES = ("n_features_in_", "group_names_", "n_steps_", "validation_loss_")
 # Those of a campaign's sheets. This layer may not import them, so a test holds the two equal.
-SHEET_SUFFIXES = {".csv", ".xlsx"}
+SHEET_SUFFIXES = {".csv", ".json", ".jsonl", ".xlsx"}
 
 
 def save(estimator: Any, path: str | PathLike[str]) -> None:

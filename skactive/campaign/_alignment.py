@@ -28,7 +28,6 @@ from skactive.campaign._cells import (
     cell_value,
     clean,
     fold,
-    is_blank,
     parse_number,
 )
 from skactive.campaign._data import Data, match_columns
@@ -86,6 +85,14 @@ class ShownColumn:
     def is_untouched(self) -> bool:
         return set(self.matches) <= {Match.SAME, Match.UNREADABLE}
 
+    @property
+    def proves_ids(self) -> bool:
+        """Whether other ids than the right ones could hardly have given this column."""
+        pairs = zip(self.cells, self.matches, strict=True)
+        texts = {alnum(cell) for cell, each in pairs if each is Match.SAME}
+        is_varied = 2 * len(texts) > len(self.cells) and sum(map(len, texts)) >= _MIN_LENGTH
+        return self.is_untouched and is_varied
+
     def identifies(self, row: int) -> bool:
         if self.matches[row] is not Match.SAME:
             return False
@@ -138,7 +145,7 @@ def wrong_rows(
     are_few = len(faults) <= min(max(1, len(ids) // 10), len(ids) - 2, _MAX_OVERTYPED)
     problems = []
     for row, (column, *more) in faults.items():
-        if is_blank(entries[row].label):
+        if not entries[row].is_answered:
             continue
         if more or not are_few or not _was_overtyped(db, data, ids, column, row):
             cell, value = _short_repr(column.cells[row]), _short_repr(column.values[row])

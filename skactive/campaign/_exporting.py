@@ -1,10 +1,12 @@
 """Exporting batches, labels and predictions, without overwriting anyone's work."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -13,10 +15,11 @@ from skactive._data import Pool
 from skactive._typing import BoolArray, IntArray, Rows
 from skactive._utils import draft_of
 from skactive.campaign._alignment import LABEL_EXPORT_COLUMNS, cell_hash, make_stamp, sent_cells
-from skactive.campaign._cells import fold, is_blank, whole_number
+from skactive.campaign._annotations import receipts
+from skactive.campaign._cells import cell_value, fold, is_blank, whole_number
 from skactive.campaign._data import Data, display_columns, match_columns
-from skactive.campaign._exchange import check_target, digest_of, read_sheet, write_table
-from skactive.campaign._exchange.sheet import Sheet, Table
+from skactive.campaign._exchange import check_target, config_of, digest_of, read_sheet, write_table
+from skactive.campaign._exchange.sheet import LabelList, Question, Sheet, Table
 from skactive.campaign._importing import MatchedSheet, SheetDiff, match_sheet, read_campaign_sheet
 from skactive.campaign._matching import LabelOptions, label_reader
 from skactive.campaign._project import Project, QueryOptions
@@ -36,14 +39,18 @@ def export_batch(
     def write(db: Connection, ledger: Ledger, ids: list[Id]) -> None:
         own: dict[str, list[Any]] = {"id": ids}
         if suggest:
-            own["suggestion"] = list(map(to_cell, model.predict(ledger, ids)))
+            own["suggestion"] = list(map(_as_cell, model.predict(ledger, ids)))
         own["label"] = [None] * len(ids)
         cells = _with_data(data, columns, own)
         choices = [] if ledger.has_lists and not ledger.tags else sorted(model.classes(ledger))
         stamp = make_stamp(db, data, ids)
-        table = Table(list(cells), _rows(cells), choices, ledger.has_lists, stamp)
+        scores = partial(_scores, project, ledger, ids, own.get("suggestion", []))
+        question = Question(_kind(project, ledger), suggest, scores)
+        table = Table(list(cells), list(_rows(cells)), choices, ledger.has_lists, stamp, question)
         digest = write_table(draft, table)
         records.add_sheet(db, "batch", path.name, digest, sent_cells(cells))
+        if ids and (config := config_of(path, table)):
+            _write_config(db, *config)
 
     try:
         with draft_of(path) as draft:
@@ -54,6 +61,48 @@ def export_batch(
             project.release(handed_out)
         raise
     return handed_out
+
+
+def _kind(project: Project, ledger: Ledger) -> Literal["class", "tags", "number", "outputs"]:
+    if ledger.has_lists:
+        return "outputs" if ledger.tags is None else "tags"
+    return "class" if project.model.classifies else "number"
+
+
+def _scores(project: Project, ledger: Ledger, ids: list[Id], suggestions: list[Any]) -> list[Any]:
+    """The model's probability that each suggestion is right, or None."""
+    suggested = [id_ for id_, label in zip(ids, suggestions, strict=True) if label is not None]
+    learner = project.model.current(ledger) if suggested and project.model.classifies else None
+    if learner is None or not hasattr(learner.estimator_, "predict_proba"):
+        return [None] * len(ids)
+    proba = learner.predict_proba(project.data.take(suggested))
+    if ledger.tags is None:
+        scores = proba.max(axis=1)
+    elif isinstance(proba, list):  # (n, 2) for each tag
+        scores = np.prod([each.max(axis=1) for each in proba], axis=0)
+    else:  # (n, n_tags)
+        scores = np.maximum(proba, 1 - proba).prod(axis=1)
+    found = dict(zip(suggested, map(cell_value, scores.astype(float).round(6)), strict=True))
+    return list(map(found.get, ids))
+
+
+def _write_config(db: Connection, path: Path, content: bytes) -> None:
+    """Write a tool's settings, unless someone has put their own there."""
+    if path.exists() and not (path.is_file() and records.sheet_kinds(db, digest_of(path))):
+        if not path.is_file() or path.read_bytes() != content:
+            warnings.warn(
+                f"{path} is not as this campaign wrote it, so it was kept, and may not fit the new "
+                "tasks. Remove it to get a new labelling config with the next batch.",
+                stacklevel=6,
+            )
+        return
+    with draft_of(path) as draft:
+        draft.write_bytes(content)
+        records.add_sheet(db, "batch", path.name, digest_of(draft))
+
+
+def _as_cell(label: Any) -> Any:
+    return LabelList(label) if isinstance(label, tuple) else label
 
 
 def check_suggest(suggest: bool, options: QueryOptions) -> None:
@@ -77,7 +126,7 @@ def export_labels(project: Project, path: Path, columns: Any) -> None:
     check_target(path, len(last))
     own: dict[str, list[Any]] = {
         "id": list(last),
-        "label": [to_cell(ledger.labels[id_]) for id_ in last],
+        "label": [_as_cell(ledger.labels[id_]) for id_ in last],
         "labeler": [answer.labeler for answer in last.values()],
         "time": [answer.time.isoformat(timespec="seconds") for answer in last.values()],
         "audit": [id_ in ledger.audit for id_ in last],
@@ -117,7 +166,7 @@ def export_predictions(
     names = ["prediction", "confidence"][: 1 + has_confidence]
 
     def predict(rows: Rows) -> list[list[Any]]:
-        found = [list(map(to_cell, from_predictions(learner.predict(rows), ledger.tags)))]
+        found = [list(map(_as_cell, from_predictions(learner.predict(rows), ledger.tags)))]
         if "confidence" in names:
             found.append(learner.predict_proba(rows).max(axis=1).round(6).tolist())
         return found
@@ -149,7 +198,7 @@ def _results(
 ) -> dict[str, list[Any]]:
     def result(id_: Id, prediction: Any, is_accepted: bool) -> tuple[str, Any]:
         if id_ in ledger.latest:
-            return "answered", to_cell(ledger.labels[id_])
+            return "answered", _as_cell(ledger.labels[id_])
         return ("accepted", prediction) if is_accepted else ("open", None)
 
     rows = list(map(result, ids, predictions, accepted))
@@ -209,12 +258,16 @@ def _unsaved_work(project: Project, path: Path) -> str | None:
         ledger = project.read(db)
         # An import may have needed options that are not known here.
         options = LabelOptions(new_classes=True)
-        read_label = str if kinds else label_reader(sheet, project.model, ledger, options)
+        is_read = kinds or sheet.tool
+        read_label = str if is_read else label_reader(sheet, project.model, ledger, options)
         try:
             matched = match_sheet(db, project.data, sheet, read_label)
         except ValueError:
             return "it has rows that cannot be imported as they are"
-        are_stored = bool(kinds) or SheetDiff(db, ledger, matched, {}).are_stored()
+        if sheet.tool:
+            are_stored = _annotations_are_stored(db, matched, was_imported=bool(kinds))
+        else:
+            are_stored = bool(kinds) or SheetDiff(db, ledger, matched, {}).are_stored()
         if not are_stored or _awaits_answers(db, ledger, matched):
             return "import_labels would add to the campaign"
         if finding := _edits_outside_labels(db, sheet, matched):
@@ -224,6 +277,16 @@ def _unsaved_work(project: Project, path: Path) -> str | None:
     if list(map(cell_hash, predictions)) != list(map(cell_hash, unknown.values())):
         return "a suggestion may have been typed over"
     return None
+
+
+def _annotations_are_stored(db: Connection, matched: MatchedSheet, was_imported: bool) -> bool:
+    """An import that changed nothing stays on record when the one before it is undone."""
+    pairs = zip(matched.entries, matched.ids, strict=True)
+    annotated = [(id_, each.values) for entry, id_ in pairs for each in entry.annotations]
+    if not annotated or not was_imported:
+        return not annotated
+    taken = receipts(db)
+    return all(id_ in taken for id_, values in annotated if values)
 
 
 def _awaits_answers(db: Connection, ledger: Ledger, matched: MatchedSheet) -> bool:
@@ -237,7 +300,10 @@ def _awaits_answers(db: Connection, ledger: Ledger, matched: MatchedSheet) -> bo
 
 def _edits_outside_labels(db: Connection, sheet: Sheet, matched: MatchedSheet) -> str | None:
     if sheet.has_more:
-        return "it has comments, other worksheets, or text outside the table"
+        more = (
+            "drafts, or other work" if sheet.tool else "other worksheets, or text outside the table"
+        )
+        return f"it has comments, {more}"
     for column in matched.columns:
         if not column.is_untouched:
             return f"something was typed in the column {column.name!r}"

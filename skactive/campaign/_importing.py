@@ -3,24 +3,33 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+from skactive.campaign import _annotations
 from skactive.campaign._alignment import ShownColumn, is_foreign, shown_columns, wrong_rows
 from skactive.campaign._cells import CellError, clean, is_blank, loose_key
 from skactive.campaign._data import Data
 from skactive.campaign._exchange import read_sheet
 from skactive.campaign._exchange.sheet import Entry, Sheet
-from skactive.campaign._matching import IdMatcher, LabelOptions, NewClassError, label_reader
+from skactive.campaign._exchange.tasks import ID as TASK_ID
+from skactive.campaign._matching import (
+    IdMatcher,
+    LabelOptions,
+    NewClassError,
+    annotation_reader,
+    label_reader,
+)
 from skactive.campaign._project import Project, check_labeler
 from skactive.campaign._store import records
 from skactive.campaign._store.records import Ledger, PastAnswer
 from skactive.campaign._values import Id, preview, to_cell, values_of
 
 _PROBLEMS_SHOWN = 20
+_OUTCOMES = ("added", "corrected", "unchanged", "outdated")
 _IF_WRONG_ROWS = (
     "So the labels may belong to other rows: a column was sorted on its own, an id was changed, or "
     "the sheet is another campaign's. Put each id back beside its row. If the ids are right, "
@@ -40,11 +49,13 @@ class ImportReport:
     outdated: list[Id]
     n_blank: int
     new_classes: list[Any]
+    skipped: list[Id] = field(default_factory=list)
 
     def __repr__(self) -> str:
+        skipped = f"{len(self.skipped):,} skipped, " if self.skipped else ""
         text = (
             f"{self.source}: {len(self.added):,} added, {len(self.corrected):,} corrected, "
-            f"{len(self.unchanged):,} unchanged, {self.n_blank:,} left blank."
+            f"{len(self.unchanged):,} unchanged, {skipped}{self.n_blank:,} left blank."
         )
         if self.outdated:
             text += (
@@ -80,6 +91,8 @@ def import_labels(
 ) -> ImportReport:
     check_labeler(labeler)
     model, sheet = project.model, read_campaign_sheet(project, path, encoding, options.new_classes)
+    if sheet.tool:
+        return _import_annotations(project, sheet, labeler, options)
 
     def match(db: Connection) -> tuple[Ledger, MatchedSheet]:
         ledger = project.read(db)
@@ -102,17 +115,86 @@ def import_labels(
         if to_store or (labelers and not is_known):
             rows = [(id_, label, labelers[id_]) for id_, label in diff.labels.items()]
             records.add_sheet(db, "import", path.name, sheet.digest, rows, action)
-    given = {value for label in to_store.values() for value in values_of(label)}
-    classes = given.difference(model.classes(ledger)) if model.classifies else ()
-    new_classes = sorted(classes, key=lambda label: (isinstance(label, str), label))
+    new_classes = _new_classes(project, ledger, to_store.values())
     return ImportReport(path.name, **outcomes, n_blank=sheet.n_blank, new_classes=new_classes)
+
+
+def _import_annotations(
+    project: Project, sheet: Sheet, labeler: str | None, options: LabelOptions
+) -> ImportReport:
+    """As `import_labels`, for the export of a labelling tool."""
+
+    def compare(db: Connection) -> tuple[Ledger, _annotations.Changes]:
+        ledger = project.read(db)
+        if ledger.has_lists and ledger.tags is None:
+            finding = "its annotations are not in the order of this campaign's outputs."
+            raise _import_error(sheet.name, [(str(sheet.tool), finding)], "Use a sheet.")
+        matched, tasks = match_sheet(db, project.data, sheet, str), defaultdict(list)
+        for entry, id_ in zip(matched.entries, matched.ids, strict=True):
+            tasks[id_].append(entry)
+        name = _pooled_labeler(db, tasks, sheet.name, labeler) if ledger.consensus else labeler
+        read_label = annotation_reader(sheet, project.model, ledger, options)
+        changes = _annotations.ExportDiff(db, ledger, tasks, read_label, name).find_changes()
+        if changes.problems:
+            raise _import_error(sheet.name, changes.problems)
+        return ledger, changes
+
+    with project.file.transaction() as db:  # a large or faulty export need not hold the write lock
+        version, (ledger, changes) = records.last_action(db), compare(db)
+    with project.file.transaction(write=True) as db:
+        if records.last_action(db) != version:
+            ledger, changes = compare(db)
+        action = _annotations.store(project, db, ledger, sheet.name, changes)
+        is_known = "import" in records.sheet_kinds(db, sheet.digest)
+        if action or not is_known:
+            records.add_sheet(db, "import", sheet.name, sheet.digest, changes.answers, action)
+    # A row is listed once. Unless answers are pooled, one that is current outweighs older ones.
+    ranked = ["corrected", "added", *("outdated", "unchanged")[:: 1 if ledger.consensus else -1]]
+    outcomes: dict[str, list[Id]] = {name: [] for name in _OUTCOMES}
+    for id_, own in changes.outcomes.items():
+        outcomes[min(own, key=ranked.index)].append(id_)
+    return ImportReport(
+        sheet.name,
+        **outcomes,
+        n_blank=changes.n_blank,
+        new_classes=_new_classes(project, ledger, [label for _, label, _ in changes.answers]),
+        skipped=list(changes.skips),
+    )
+
+
+def _pooled_labeler(
+    db: Connection, tasks: dict[Id, list[Entry]], source: str, labeler: str | None
+) -> str | None:
+    """The one name to store an export's answers under, or None if each names its own user."""
+    users = {
+        id_: {
+            each.labeler for entry in own for each in entry.annotations if each.values is not None
+        }
+        for id_, own in tasks.items()
+    }
+    named = sorted({name for own in users.values() for name in own if name is not None})
+    unnamed = [id_ for id_, own in users.items() if None in own]
+    if (labeler is not None and len(named) > 1) or (labeler is None and named and unnamed):
+        finding = f"it has the answers of {preview(named)}{' and of others' * bool(unnamed)}"
+        remedy = "Leave out `labeler`" if labeler else "Export each labeller's answers apart"
+        raise ValueError(
+            f"Nothing was imported from {source}: {finding}, and a consensus keeps each one's "
+            f"apart. {remedy}."
+        )
+    return labeler or _infer_labeler(db, unnamed, source)
+
+
+def _new_classes(project: Project, ledger: Ledger, labels: Collection[Any]) -> list[Any]:
+    given = {value for label in labels for value in values_of(label)}
+    classes = given.difference(project.model.classes(ledger)) if project.model.classifies else ()
+    return sorted(classes, key=lambda label: (isinstance(label, str), label))
 
 
 def undo_import(project: Project) -> list[Id]:
     with project.file.transaction(write=True) as db:
         if (action := records.last_import(db)) is None:
             raise ValueError("There is no import to undo. To change a label, teach its id again.")
-        return records.undo(db, action)
+        return list(dict.fromkeys(records.undo(db, action)))
 
 
 def read_campaign_sheet(
@@ -128,6 +210,8 @@ def match_sheet(
     db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
 ) -> MatchedSheet:
     """The sheet's labels by id. Raises with every problem and its row."""
+    if sheet.ids_may_be_the_tools:
+        _check_ids_are_ours(db, data, sheet)
     labels, known, former = _read_entries(db, data, sheet, read_label)
     entries, ids = list(known), list(known.values())
     columns = shown_columns(db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed)
@@ -144,6 +228,26 @@ def match_sheet(
     return MatchedSheet(sheet.name, sheet.digest, labels, entries, ids, columns, times, former)
 
 
+def _check_ids_are_ours(db: Connection, data: Data, sheet: Sheet) -> None:
+    """A tool's own numbers are often valid ids too, so only the data can show whose they are."""
+    entries = [entry for entry in sheet.entries if entry.is_answered]
+    try:
+        ids = list(map(IdMatcher(data.ids, sheet, ()), (entry.id for entry in entries)))
+    except CellError:
+        is_ours = not sheet.tool
+    else:
+        columns = shown_columns(db, data, entries, ids, may_be_garbled=sheet.encoding_is_guessed)
+        # What may be a sheet that was edited by hand is left to the usual, more lenient check.
+        is_ours = not ids or any(column.proves_ids or not sheet.tool for column in columns)
+    if is_ours:
+        return
+    raise ValueError(
+        f"Nothing was imported from {sheet.name}: its 'id' may be {sheet.tool or 'doccano'}'s own "
+        "numbering, since its texts do not show that these are the rows with those ids. If they "
+        f"are this campaign's ids, rename that key to {TASK_ID!r}, as export_batch names it."
+    )
+
+
 def _read_entries(
     db: Connection, data: Data, sheet: Sheet, read_label: Callable[[Any], Any]
 ) -> tuple[dict[Id, Any], dict[Entry, Id], dict[Id, tuple[str, CellError]]]:
@@ -158,7 +262,7 @@ def _read_entries(
         try:
             known[entry] = read_id(entry.id)
         except CellError as error:
-            problems += [] if is_blank(entry.label) else [(entry.where, error)]
+            problems += [(entry.where, error)] if entry.is_answered else []
         if is_blank(entry.label):
             continue
         try:
@@ -249,9 +353,7 @@ class SheetDiff:
 
     def outcomes(self) -> tuple[dict[str, list[Id]], dict[Id, Any]]:
         """The ids sorted into the report's four lists, and the labels that are worth storing."""
-        outcomes: dict[str, list[Id]] = {
-            name: [] for name in ("added", "corrected", "unchanged", "outdated")
-        }
+        outcomes: dict[str, list[Id]] = {name: [] for name in _OUTCOMES}
         to_store = {}
         for id_, label in self.labels.items():
             labeler = self.labelers.get(id_)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, time
 from difflib import get_close_matches
 from functools import cached_property, lru_cache, partial
@@ -23,7 +23,7 @@ from skactive.campaign._cells import (
     to_number,
     whole_number,
 )
-from skactive.campaign._exchange.sheet import Sheet
+from skactive.campaign._exchange.sheet import Entry, Sheet
 from skactive.campaign._model import SyncedLearner
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import NO_TAGS, Id, Ids, preview, split_cell
@@ -60,15 +60,32 @@ def label_reader(
 ) -> Callable[[Any], Any]:
     """A function from a cell of `sheet` to its label, which raises CellError on a bad one."""
     cells = [entry.label for entry in sheet.entries if not is_blank(entry.label)]
-    if not (ledger.has_lists or starts_lists(cells, model, ledger)):
+    if not (ledger.has_lists or (not sheet.tool and starts_lists(cells, model, ledger))):
         return _value_reader(cells, sheet, model, ledger, options)
-    split = partial(split_cell, classify=model.classifies, known=model.classes(ledger))
+    split = partial(_split, classify=model.classifies, known=model.classes(ledger))
     values = [value for cell in cells for value in split(cell)]
     read = _value_reader(values, sheet, model, ledger, options)
     if ledger.tags is not None:
         return lambda cell: _tags(split(cell), read, ledger.tags)
     width = len(next(iter(ledger.latest.values())) if ledger.latest else split(cells[0]))
     return lambda cell: _outputs(cell, split(cell), read, width)
+
+
+def annotation_reader(
+    sheet: Sheet, model: SyncedLearner, ledger: Ledger, options: LabelOptions
+) -> Callable[[Any], Any]:
+    """As `label_reader`, for a value of an annotation, or with tags for the tuple of them all."""
+    answers = [each.values for entry in sheet.entries for each in entry.annotations if each.values]
+    cells = answers if ledger.tags else [value for values in answers for value in values]
+    options = replace(options, verbatim=options.verbatim or sheet.separator is None)
+    entries = [Entry("", None, cell) for cell in cells]
+    return label_reader(replace(sheet, entries=entries), model, ledger, options)
+
+
+def _split(cell: Any, *, classify: bool, known: list[Any]) -> list[str]:
+    if isinstance(cell, tuple):  # a tool's choices, which hold no separators
+        return list(map(clean, cell)) or [NO_TAGS]
+    return split_cell(cell, classify=classify, known=known)
 
 
 def starts_lists(cells: list[Any], model: SyncedLearner, ledger: Ledger) -> bool:

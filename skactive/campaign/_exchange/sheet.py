@@ -1,25 +1,42 @@
 """What the file formats share: their interface, its records, and finding the header of a table."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from skactive.campaign._cells import clean, fold, is_blank
+from skactive.campaign._values import to_cell
 
 MAX_BYTES = 20 * 10**6
 HEADER_ROWS = 100  # how far down the header may be
 
 
+class Annotation(NamedTuple):
+    """What one person did with one task of a labelling tool."""
+
+    values: tuple[Any, ...] | None  # the chosen classes or tags, or a number. None for a skip.
+    labeler: str | None = None
+    time: float | None = None  # of its last change
+    is_ground_truth: bool = False
+    may_be_copied: bool = False  # from a suggestion, by a program
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One row of a file that was read."""
+    """One row of a sheet, with its `label`, or one task of a tool, with its `annotations`."""
 
     where: str  # such as "row 7", counted as a spreadsheet does
     id: Any
     label: Any
     others: dict[str, Any] = field(default_factory=dict)  # the rest of the row, by column
     after_label: Sequence[str] = ()  # the names of the columns to its right
+    annotations: Sequence[Annotation] = ()
+    task: str | None = None  # the tool's own id
+
+    @property
+    def is_answered(self) -> bool:
+        return bool(self.annotations) or not is_blank(self.label)
 
     def other(self, name: str) -> Any:
         return next((cell for own, cell in self.others.items() if own.lower() == name), None)
@@ -36,10 +53,28 @@ class Sheet:
     stamp: str | None = None
     name: str = ""
     digest: bytes = b""
+    tool: str | None = None  # the name of the labelling tool whose tasks these are
+    ids_may_be_the_tools: bool = False
 
     @property
     def n_blank(self) -> int:
-        return sum(is_blank(entry.label) for entry in self.entries)
+        return sum(not entry.is_answered for entry in self.entries)
+
+
+class LabelList(tuple[Any, ...]):
+    """Tags or outputs to write: `a; b` in a cell, and a list in a format that has lists."""
+
+    def __str__(self) -> str:
+        return to_cell(self)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the rows of a batch are to be labelled with."""
+
+    kind: Literal["class", "tags", "number", "outputs"]
+    suggests: bool  # whether the column "suggestion" is the model's
+    scores: Callable[[], Sequence[float | None]]  # the probability of each row's suggestion
 
 
 @dataclass(frozen=True)
@@ -51,6 +86,7 @@ class Table:
     choices: Sequence[Any] = ()  # for a drop-down in the last column
     multi_select: bool = False  # whether a cell may name several of the choices
     stamp: str | None = None  # identifies the campaign, and comes back as `Sheet.stamp`
+    question: Question | None = None  # for a batch
 
 
 @dataclass(frozen=True)
@@ -131,7 +167,7 @@ class SheetFile:
 
 
 class Format(Protocol):
-    """The functions that the module of a file format defines."""
+    """The functions that a file format defines, as a module or as an object."""
 
     def recognizes(self, content: bytes) -> bool:
         """Whether a file with this content is in the format, whatever its suffix."""
