@@ -33,8 +33,10 @@ def suspects(campaign: Any, n: int) -> list[Any]:
 def progress(campaign: Any) -> dict[str, Any]:
     status = campaign.status()
     counts = ("rows", "labeled", "pending", "skipped", "audit", "audited", "unlabeled")
+    skipped = campaign.show(campaign.skipped, columns=[])
     return {
         "counts": {name: getattr(status, f"n_{name}") for name in counts},
+        "nAuditSkipped": sum(row.is_audit and row.label is None for row in skipped),
         "classes": [[str(name), count] for name, count in status.class_counts.items()],
         "coldStart": status.cold_start,
         "score": status.quality and status.quality._asdict(),

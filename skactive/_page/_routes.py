@@ -125,7 +125,7 @@ def add_routes(
             one_class = campaign.task._replace(kind="class")
             criteria = {"label": label_from_json(request.json["label"], one_class)}
         found, _ = from_worker(_jobs.find, _MOST_ROWS, criteria)
-        return {"rows": rows.as_json(found, found)}
+        return {"rows": rows.as_json(list(found), found)}
 
     @api.post("/history")
     def history() -> dict[str, Any]:

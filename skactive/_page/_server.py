@@ -47,7 +47,9 @@ def run(campaign: Any, port: int, open_browser: bool, labeler: str | None, colum
         )
         address = f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}"
         with closing(server), suppress(KeyboardInterrupt):
-            print(f"Label at {address}\nEach answer is saved at once. Stop with Ctrl-C.", flush=True)
+            print(
+                f"Label at {address}\nEach answer is saved at once. Stop with Ctrl-C.", flush=True
+            )
             if open_browser:  # some browsers do not return until they are closed
                 threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
             server.run()

@@ -62,8 +62,6 @@ def _begin(lifeline: Any) -> None:
 
     threading.Thread(target=end_with_the_server, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server gets Ctrl-C too, and ends this
-    if hasattr(os, "nice"):
-        os.nice(10)
 
 
 def _keep(copy: bytes) -> None:

@@ -427,8 +427,9 @@ class Campaign:
     ) -> None:
         """Label rows yourself, in a terminal or a notebook.
 
-        Type a class's key or name, or `s` to skip, `u` to undo or `q` to quit, then Enter. Each
-        answer is stored at once, and rows that you did not reach are released.
+        Type a class's key, its name or part of that, or `s` to skip, `u` to undo or `q` to quit,
+        then Enter. Tab completes a name. The likeliest classes come first, and keep their keys.
+        Each answer is stored at once, and rows that you did not reach are released.
 
         Parameters
         ----------

@@ -345,10 +345,20 @@ def save_stability(db: Connection, state: Round) -> None:
     set_setting(db, "stability", dict(zip(_STABILITY_KEYS, state, strict=True)))
 
 
-def next_stability(last: Round | None, model: SyncedLearner, ledger: Ledger) -> Round | None:
-    """The state after one more round, or None if no round has passed."""
+def next_stability(
+    last: Round | None, model: SyncedLearner, ledger: Ledger, picked: set[Id] | None = None
+) -> Round | None:
+    """The state after one more round, or None if no round has passed.
+
+    If the `picked` rows are given, only they make a round. Labels that confirm the model's surest
+    guesses would leave any model stable.
+    """
     if model.cold_start(ledger):
         return None
+    if last is not None and picked is not None and len(ledger.training) >= last.n_labels:
+        new = islice(ledger.training, last.n_labels, None)
+        if len(picked.intersection(new)) < _STABILITY_RULE.step:
+            return None
     ids = model.data.ids
 
     def sample(size: int) -> list[Id]:

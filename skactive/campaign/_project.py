@@ -157,7 +157,9 @@ class Project:
         if audit:
             return [id_ for id_ in _open_audit_rows(ledger) if id_ not in out][:size]
         ids = self.model.query(ledger, size, out)
-        if (update := next_stability(stability, self.model, ledger)) is not None:
+        with self.file.transaction() as db:
+            picked = set(records.reading_order(db))
+        if (update := next_stability(stability, self.model, ledger, picked)) is not None:
             with self.file.transaction(write=True) as db:
                 save_stability(db, update)
         return ids

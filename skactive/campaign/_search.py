@@ -43,7 +43,7 @@ def search(project: Project, text: str | None, n: int, label: Any, like: Any) ->
         if label is not None:
             rows, scores = _likelihoods(model, ledger, rows, label)
         else:
-            rows, scores = _nearness(model, ledger, rows, ids.positions(ids.checked([like])))
+            rows, scores = _nearness(model, ledger, rows, ids.checked([like])[0])
     return ids.values[rows[np.argsort(-scores, kind="stable")[:n]]].tolist()
 
 
@@ -101,11 +101,16 @@ def _likelihoods(
 
 
 def _nearness(
-    model: SyncedLearner, ledger: Ledger, rows: IntArray, target: IntArray
+    model: SyncedLearner, ledger: Ledger, rows: IntArray, like: Id
 ) -> tuple[IntArray, FloatArray]:
+    if like in ledger.audit:
+        raise ValueError(
+            f"The row {like!r} is in the audit, and teaching the model its neighbours would "
+            "flatter the score. Choose another row."
+        )
+    data, target = model.data, model.data.ids.positions([like])
     if not len(rows := np.setdiff1d(rows, target)):
         return rows, np.empty(0)
-    data = model.data
     unseen = data.ids.positions({*ledger.audit, *ledger.dropped})
     context = model.current(ledger).make_context(data.X, exclude=unseen)
     if not context.has_features:

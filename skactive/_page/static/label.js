@@ -25,7 +25,8 @@ export function labelView(showLike) {
       fill(card, ...(row ? content(row) : [element("p", { class: "quiet" }, now)]));
       card.dataset.id = row?.id ?? "";
       card.scrollTop = 0;
-      $("#skip").disabled = $("#like").disabled = !row;
+      $("#skip").disabled = !row;
+      $("#like").disabled = !row || row.isAudit;
     }
     const known = session.state?.task.classes.length;
     const hasNews = row?.suggestion !== suggestion || known !== classes;

@@ -5,7 +5,7 @@ import { ask } from "./server.js";
 import { session, summaryOf } from "./session.js";
 import { classOptions, Sheet } from "./sheet.js";
 
-const N_SUREST = 12;
+const N_NEAREST = 12;
 
 function viewOf(sheet, enter) {
   const update = (cause, entry) => {
@@ -25,11 +25,12 @@ export function gridView(showLike) {
     const label = select.value;
     say($("#grid-like"), like && `Rows like ${summaryOf(like)}`);
     if (like) {
-      const rows = (reply) => reply && { rows: [...(like.isAudit || like.now.label !== null ? [] : [like]), ...reply.rows] };
-      let n = 0;
+      const row = like;
+      const withOwn = (reply) =>
+        reply && { rows: row.now.label === null ? [row, ...reply.rows] : reply.rows };
       return sheet.load({
-        fetch: async (_, isWanted) => ((n = 0), rows(await ask("grid", { like: like.key }, isWanted))),
-        isTicked: () => n++ < N_SUREST,
+        fetch: (_, isWanted) => ask("grid", { like: row.key }, isWanted).then(withOwn),
+        isTicked: (_, position) => position < N_NEAREST,
         start: like.now.label ?? like.suggestion?.label,
         empty: "No rows are left.",
       });

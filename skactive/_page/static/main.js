@@ -19,6 +19,7 @@ const names = Object.keys(views);
 let current = null;
 
 function showLike(row) {
+  if (row.isAudit) return notify("Teaching the model rows like an audit row would flatter its score.");
   views.grid.aimAt(row);
   show("grid");
 }
@@ -87,7 +88,7 @@ function showStatus() {
   say($("#saved"), failure ? (unsaved.length ? `${waiting} not saved` : "Not connected") : unsaved.length ? "Saving…" : "Saved");
   $("#saved").className = failure ? "bad" : unsaved.length ? "quiet" : "good";
   say($("#notice span"), session.notice, $("#notice"));
-  $("#last").textContent === session.last || ($("#last").textContent = session.last);
+  if ($("#last").textContent !== session.last) $("#last").textContent = session.last;
   $("#undo").disabled = !done.length;
   if (!state) return;
   const { problem, progress } = state;

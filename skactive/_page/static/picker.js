@@ -213,10 +213,12 @@ function item({ name, key, chance, isNew }, position) {
       "aria-keyshortcuts": key,
     },
     element(key ? "kbd" : "span", { class: "key", "aria-hidden": true }, key),
-    element("span", { class: "name", dir: "auto" }, isNew ? `Add “${name}”…` : name),
+    element("span", { class: "name", dir: "auto" }, ...(isNew ? [`Add “${name}”…`] : breakable(name))),
     chance != null && element("span", { class: "chance" }, chance < 0.005 ? "<1%" : percent(Math.min(chance, 0.99))),
   );
 }
+
+const breakable = (name) => name.split(/(?<=_)/).flatMap((part) => [part, element("wbr")]);
 
 function mark(position) {
   marked = position;

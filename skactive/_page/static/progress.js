@@ -47,8 +47,8 @@ export function progressView() {
 }
 
 function render(progress) {
-  const { counts, score, coldStart, recall, stop, cautions } = progress;
-  const isAuditOpen = counts.audited < counts.audit;
+  const { counts, nAuditSkipped, score, coldStart, recall, stop, cautions } = progress;
+  const isAuditOpen = counts.audited + nAuditSkipped < counts.audit;
   const whyNone = coldStart
     ? `There is no model yet: ${coldStart}.`
     : counts.audit
@@ -64,7 +64,11 @@ function render(progress) {
             `The model never learns from those.${isAuditOpen ? " More of them narrow the interval." : ""}`
         : whyNone,
     ),
-    ...cautions.map((text) => paragraph(text, "banner warn")),
+    paragraph(
+      score && nAuditSkipped && `It leaves out ${count(nAuditSkipped, "skipped audit row")}. Skipping hard rows flatters it.`,
+      "warn",
+    ),
+    ...cautions.map((text) => paragraph(text, "warn")),
   );
   $("#audit-first").hidden = !isAuditOpen;
   const goOn = recall
@@ -74,9 +78,9 @@ function render(progress) {
   const rows = {
     "Labelled for the model": counts.labeled,
     "Audit rows labelled": counts.audit ? `${counts.audited} of ${counts.audit}` : null,
-    Skipped: counts.skipped,
+    Skipped: counts.skipped + nAuditSkipped,
     "Out in sheets": counts.pending || null,
-    Unlabelled: counts.unlabeled,
+    Unlabelled: counts.unlabeled + counts.audit - counts.audited - nAuditSkipped,
     "In all": counts.rows,
   };
   const entries = Object.entries(rows).filter(([, n]) => n !== null);

@@ -74,7 +74,7 @@ export class Sheet {
     const others = this.#rows.filter((row) => !entry.rows.some(({ key }) => key === row.key));
     const back = entry.rows.filter((row) => row.now.label === null);
     this.#rows = others.toSpliced(this.#first, 0, ...back);
-    this.#total += this.#rows.length - others.length;
+    this.#total = this.#rows.length;
     this.#render(this.#source.empty, true);
   }
 
@@ -87,7 +87,7 @@ export class Sheet {
       if (!reply) return false;
       this.#rows.push(...reply.rows);
       this.#total = reply.total ?? this.#rows.length;
-      reply.rows.filter((row) => source.isTicked?.(row)).forEach((row) => this.#ticked.add(row));
+      reply.rows.filter(source.isTicked ?? (() => false)).forEach((row) => this.#ticked.add(row));
       return true;
     } catch (error) {
       if (isWanted()) this.message(error.message);
