@@ -120,7 +120,7 @@ def test_a_later_export_undoes_no_correction(cold, export, download):
 def test_no_tags_must_be_said(path, tmp_path, export):
     campaign = open_tagged(path)
     campaign.import_labels(export(example(0, "ui", "bug"), example(1), example(2, "none")))
-    (tmp_path / "all.csv").write_text("id,skactive_id,label,Comments\n9,00003,bug#ui,\n")
+    (tmp_path / "all.csv").write_text("Id,Skactive Id,Label,Comments\n9,00003,bug#ui,\n")
     campaign.import_labels(tmp_path / "all.csv")
     assert campaign.labels == {IDS[0]: ["bug", "ui"], IDS[2]: [], IDS[3]: ["bug", "ui"]}
 

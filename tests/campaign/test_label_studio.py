@@ -325,6 +325,7 @@ def test_the_question_is_found_among_others(warm, export):
         ([result(["bug", "billing"])], r"tags=\["),
         ([result(["bgu"])], "Did you mean 'bug'"),
         ([result(10**400, kind="number")], "too large"),
+        ([result(["\ud83d"])], "half a character"),
         ("bug", "not a list"),
     ],
 )
@@ -350,8 +351,9 @@ def test_any_unicode_encoding_is_read(warm, tmp_path, encoding):
         (b'[{"data": {"id": "caf\xe9"}}]', "cannot be read as utf-8"),
         (b'[{"data": {"id": 1}}, 3]', "item 2: it is not an object"),
         (b'{"detail": "Invalid token."}', "line 1: it has no 'id'"),
+        (b"<html>Log in</html>", "not a JSON list"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_broken_file_is_refused(cold, tmp_path, content, message):
     (tmp_path / "export.json").write_bytes(content)

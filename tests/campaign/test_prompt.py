@@ -1,11 +1,12 @@
 """The prompt, driven through standard input."""
 
 import io
+import re
 
 import pytest
 
 from skactive import Campaign
-from tests.campaign.tickets import X, blob_learner, open_blobs, open_regression, open_tickets
+from tests.campaign.tickets import TRUTH, X, blob_learner, open_blobs, open_regression, open_tickets
 
 
 @pytest.fixture
@@ -77,3 +78,50 @@ def test_the_audit_can_be_labelled_to_its_end(path, sit):
     assert campaign.status().n_audited == 2
     assert "No rows are left" in shown
     assert "\\x1b[2Jtext" in shown
+
+
+def test_the_likeliest_class_comes_first_and_keeps_its_key(warm, sit):
+    keys = {"bug": "[1]", "billing": "[2]", "café": "[3]"}
+    rows = re.findall(r"id (\d+) .*\n.*\n(\[\d\]) (\w+)", sit(warm, ["s"] * 9))
+    assert len({name for _, _, name in rows}) > 1
+    assert all((key, name) == (keys[TRUTH[id_]], TRUTH[id_]) for id_, key, name in rows)
+
+
+def test_the_order_of_the_classes_tells_nothing_of_an_audit_row(warm, path, sit):
+    shown = sit(open_tickets(path, audit_size=10), ["s"] * 6, audit=True)
+    assert shown.count("[1] bug  [2] billing  [3] café") == 7
+
+
+def test_of_many_classes_only_the_likeliest_are_listed(warm, sit):
+    warm.add_classes([f"topic_{letter}" for letter in "abcdefghijkl"])
+    first, listing = sit(warm, ["?"]).split("> ")[:2]
+    assert "] bug\n" in first
+    assert "topic_a" not in first
+    assert "[15] topic_l" in listing
+
+
+def test_part_of_a_name_is_completed_only_with_consent(warm, sit):
+    shown = sit(warm, ["bil", "", "b", "1", "caf", "y"])
+    assert "It is part of [1] bug  [2] billing." in shown
+    assert list(warm.labels.values())[3:] == ["billing", "bug", "caf"]
+
+
+def test_part_of_a_name_is_enough_where_no_class_can_be_new(path, sit):
+    names = ["card_arrival", "card_lost", "top_up"]
+    campaign = Campaign(path, blob_learner(classes=names), X)
+    assert "Type more, or a key." in sit(campaign, ["card", "lost", "to", "card arr"])
+    assert list(campaign.labels.values()) == ["card_lost", "top_up", "card_arrival"]
+
+
+def test_tab_completes_a_name_until_the_prompt_ends(warm, monkeypatch):
+    readline = pytest.importorskip("readline")
+    before, offered = readline.get_completer(), []
+
+    def reply(_):
+        offered.extend(readline.get_completer()("B", position) for position in range(3))
+        return "q"
+
+    monkeypatch.setattr("builtins.input", reply)
+    warm.prompt()
+    assert offered == ["bug", "billing", None]
+    assert readline.get_completer() is before

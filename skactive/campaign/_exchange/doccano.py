@@ -40,7 +40,7 @@ def examples(table: Table) -> Iterator[dict[str, Any]]:
         texts = {name: as_text(cell) for name, cell in cells.items()}
         lines = [text if len(texts) == 1 else f"{name}: {text}" for name, text in texts.items()]
         text = "\n".join(lines)
-        example = {"text": text if text.strip() else _NO_TEXT, "label": [], ID: id_}
+        example: dict[str, Any] = {"text": text if text.strip() else _NO_TEXT, "label": [], ID: id_}
         example |= {} if list(texts) == ["text"] else {TABLE: texts}
         yield example | ({} if suggestion is None else {"suggestion": str(suggestion)})
 

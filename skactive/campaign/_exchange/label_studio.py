@@ -40,8 +40,8 @@ _CONTROL = "label"
 _SHOWN = "row"  # the name of the first object tag, which the control refers to
 # A project shows only the predictions of one version, by default the first that it was given.
 _MODEL_VERSION = "skactive"
-_FLAT_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
-_NOT_DATA = {"id", "history", *_FLAT_KEYS}
+FLAT_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+_NOT_DATA = {"id", "history", *FLAT_KEYS}
 _ANSWER_KEYS = ("choices", "taxonomy", "number", "rating")
 _REGION_KEYS = {"start", "x", "points", "rle", "sequence", "ranges"}
 _MAX_TEXTS = 3  # more columns are shown as a table
@@ -69,7 +69,10 @@ def tasks(table: Table) -> Iterator[dict[str, Any]]:
         else:
             kind, value = "choices", list(map(str, values_of(suggestion)))
         result = {"from_name": _CONTROL, "to_name": _SHOWN, "type": kind, "value": {kind: value}}
-        prediction = {"model_version": _MODEL_VERSION, "result": [result] if value != [] else []}
+        prediction: dict[str, Any] = {
+            "model_version": _MODEL_VERSION,
+            "result": [result] if value != [] else [],
+        }
         prediction |= {} if score is None else {"score": score}
         yield {"data": data, "predictions": [prediction]}
 
@@ -111,7 +114,7 @@ def _layout(table: Table) -> tuple[dict[str, str], list[str], list[str]]:
     images = {name: f"{PREFIX}image_{number}" for number, name in enumerate(pictured, start=1)}
     texts = [name for name in names if name in images or len(names) <= _MAX_TEXTS]
     texts = [x for x in texts if _VARIABLE.fullmatch(x) and not x.startswith(PREFIX)]
-    texts = [name for name in texts if name not in _NOT_DATA]
+    texts = [name for name in texts if name.lower() not in _NOT_DATA]
     return images, texts, [name for name in names if name not in texts]
 
 
@@ -204,7 +207,8 @@ def _objects(file: SheetFile, where: str, found: Any) -> list[dict[str, Any]]:
 
 def _name(user: Any) -> str | None:
     """The email address if the export has it, or else the user's number."""
-    return clean((user.get("email") or user.get("id")) if isinstance(user, dict) else user) or None
+    name = (user.get("email") or user.get("id")) if isinstance(user, dict) else user
+    return printable(clean(name)) or None
 
 
 def _time(text: Any) -> float | None:

@@ -153,6 +153,16 @@ class SheetFile:
     def no_header_error(self, rows: list[Sequence[Any]]) -> ValueError:
         texts = (", ".join(str(cell) for cell in row if not is_blank(cell)) for row in rows)
         first = next(filter(None, texts), "")
+        if self.name.lower().endswith((".json", ".jsonl")):
+            return ValueError(
+                f"{self.name} is not a JSON list of tasks, nor one on each line. It begins "
+                f"{first[:80]!r}. Export it again."
+            )
+        if "annotation_id" in first:
+            return ValueError(
+                f"{self.name} is Label Studio's table, and has no column 'label'. Rename the "
+                "column of answers to that, or export as JSON."
+            )
         return ValueError(
             f"{self.name} has no header with the columns 'id' and 'label' in its first "
             f"{HEADER_ROWS} rows. It begins {first[:80]!r}. Restore the two column names, and "

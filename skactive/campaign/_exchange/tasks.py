@@ -1,5 +1,6 @@
 """What the labelling tools' modules share: the keys that a campaign adds to a task, and records."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -80,6 +81,8 @@ def checked_values(file: SheetFile, where: str, values: Iterable[Any]) -> tuple[
             raise regions_error(file, where, str(value)[:60])
         if isinstance(value, int | float) and abs(value) > sys.float_info.max:
             raise record_error(file, where, "its number is too large. Correct it.")
+        if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+            raise record_error(file, where, f"{value!r} has half a character. Correct it.")
     return tuple(dict.fromkeys(listed))
 
 

@@ -4,8 +4,10 @@ import ast
 import json
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from skactive.campaign._cells import fold
 from skactive.campaign._exchange import doccano, label_studio
 from skactive.campaign._exchange.sheet import Entry, Sheet, SheetFile
 from skactive.campaign._exchange.tasks import (
@@ -35,7 +37,8 @@ def from_records(file: SheetFile, records: list[Record]) -> Sheet:
 
 def from_table(file: SheetFile, sheet: Sheet) -> Sheet:
     """The sheet as it is, unless it is a tool's export, whose `id` need not be the campaign's."""
-    first = sheet.entries[0].others if sheet.entries and not sheet.tool else {}
+    names = sheet.entries[0].others if sheet.entries and not sheet.tool else {}
+    first = dict.fromkeys(map(_tool_key, names))
     if label_studio.is_flat(first):
         tasks = label_studio.read_flat(file, as_records(sheet), is_table=True)
     elif ID in first:
@@ -52,7 +55,11 @@ def from_table(file: SheetFile, sheet: Sheet) -> Sheet:
 
 
 def as_records(sheet: Sheet) -> list[Record]:
-    records = [(x.where, {"id": x.id, "label": x.label, **x.others}) for x in sheet.entries]
+    key = cache(_tool_key)
+    records = [
+        (x.where, {"id": x.id, "label": x.label} | {key(name): x.others[name] for name in x.others})
+        for x in sheet.entries
+    ]
     for _, record in records:
         if isinstance(text := record.get(TABLE), str):
             # Label Studio writes it as JSON, and doccano as Python. If a spreadsheet has cut it,
@@ -61,6 +68,12 @@ def as_records(sheet: Sheet) -> list[Record]:
                 parse = json.loads if label_studio.is_flat(record) else ast.literal_eval
                 record[TABLE] = {str(name): cell for name, cell in dict(parse(text)).items()}
     return records
+
+
+def _tool_key(name: str) -> str:
+    """A column's name as the tool wrote it, if it is one of the tool's and was retyped."""
+    key = fold(name).replace(" ", "_")
+    return key if key in (ID, TABLE, *label_studio.FLAT_KEYS) else name
 
 
 def _plain_entry(file: SheetFile, where: str, record: dict[str, Any], is_export: bool) -> Entry:
