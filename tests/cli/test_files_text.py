@@ -96,7 +96,9 @@ def test_rows_are_numbered_as_in_a_spreadsheet(read):
     assert read(f"Title\n\n{HEADER}\n\n{BODY}").rows.tolist() == [5, 6, 7, 8]
 
 
-@settings(max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(
+    max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
 @given(
     texts=st.lists(st.text(' ,;\t|"\naé', max_size=8).map("x{}x".format), min_size=1, max_size=6),
     separator=st.sampled_from(",;\t|"),
@@ -148,7 +150,13 @@ def test_tabs_with_quotes_that_are_only_text(read):
     [
         (BODY, ["column_1", "column_2", "column_3", "column_4"], 4),
         ("1,5;2,5\n3,5;4,5\n", ["column_1", "column_2"], 2),
-        ("Is it open on Sunday?,question\nIt was very good,review\n", ["column_1", "column_2"], 2),
+        (
+            "Is it open today?,question\nVery good,review\nWhy?,question",
+            ["column_1", "column_2"],
+            3,
+        ),
+        ("Export, May\n\nfrage,preis\nwo,1\nwie,2\n", ["frage", "preis"], 2),
+        ("Export, May\n\nFrage\n" + "It has not come yet.\n" * 2, ["Frage"], 2),
         ("0,1,2\n5,6,7\n8,9,1\n", ["0", "1", "2"], 2),
         ("land,2023,2024\nx,1,2\ny,3,4\n", ["land", "2023", "2024"], 2),
         ("größe;preis\n1,5;2,5\n3,5;4,5\n", ["größe", "preis"], 2),
@@ -233,7 +241,7 @@ def test_a_wrong_flag_is_named(read, options):
 @pytest.mark.parametrize("unit", LIMITS)
 def test_limits(read, monkeypatch, unit):
     monkeypatch.setitem(LIMITS, unit, 3)
-    with pytest.raises(ValueError, match="more than 3 .* the limit"):
+    with pytest.raises(ValueError, match=r"more than 3 .* the limit"):
         read(CLEAN)
 
 

@@ -23,7 +23,8 @@ class _StrayQuoteError(ValueError):
         self.row, self.may_be_text = row, may_be_text
         super().__init__(
             f"A quotation mark in row {row} is not closed at the end of its cell, or the file is "
-            'cut off there. Correct that row. Within a quoted text, write "" for each ".'
+            'cut off there. Correct that row. Within a quoted text, write "" for each ". '
+            "If each line is one text, rename the file to end in .txt."
         )
 
 
@@ -89,9 +90,10 @@ def _parse_quoted(text: str, separator: str, notes: list[str]) -> Grid:
     try:
         return _parse(trimmed, separator, notes, has_quotes=True)
     except _StrayQuoteError as error:
-        n_opened = len(re.findall(rf'{start}"', text))
+        # A program that quotes cells would have quoted each cell that holds a quotation mark.
+        n_holding = len(re.findall(rf'{start}[^"\n{mark}]*"', text))
         n_closed = len(re.findall(rf'{start}"(?:[^"\n]|"")*+"{end}', text))
-        if not error.may_be_text or 2 * n_closed >= n_opened:
+        if not error.may_be_text or 2 * n_closed >= n_holding:
             raise
         grid = _parse(text, separator, notes, has_quotes=False)
         if len(set(grid.widths) - {0}) > 1:

@@ -35,8 +35,8 @@ def could_be_names(row: Iterable[str | None]) -> bool:
 def find_header(
     cells: np.ndarray, rows: np.ndarray, expected: Collection[str], notes: list[str]
 ) -> int | None:
-    """The header's position among `cells`, which has no empty row or column."""
-    cells = cells[:SAMPLE_ROWS, :200]
+    """The header's position among a sheet's first rows, with no empty row or column."""
+    cells = cells[:, :200]  # so many columns say enough
     start = _table_start(cells, rows, expected)
     first, below = cells[start], cells[start + 1 :]
     if any(fold(cell) in expected for cell in first if cell):
@@ -86,8 +86,9 @@ def _table_start(cells: np.ndarray, rows: np.ndarray, expected: Collection[str])
     if cells.shape[1] == 1:
         for i, (cell,) in enumerate(top[:6]):
             # Among other single words, "review" may well be one of the texts.
-            is_apart = i == 0 or after_gap[i] or _vote(cell.lower(), cells[i + 1 :, 0]) == "name"
-            if fold(cell) in expected or (known_names([cell], ()) and is_apart):
+            is_unlike = _vote(cell.lower(), cells[i + 1 :, 0]) == "name"
+            signs = known_names([cell], ()) + is_unlike + (i == 0 or after_gap[i])
+            if fold(cell) in expected or signs > 1:
                 return i
         return 0
     width = counts[: 2 * TOP_ROWS].max()
@@ -105,10 +106,8 @@ def _table_start(cells: np.ndarray, rows: np.ndarray, expected: Collection[str])
         if not (is_fuller or after_gap[i]) or counts[i] < counts[start]:
             continue
         is_unique = not (cells[i + 1 :] == row)[:, filled[i]].any()
-        is_named = known_names(row, expected) or (
-            is_fuller and any(_vote(x, cells[i + 1 :, j]) == "name" for j, x in enumerate(row) if x)
-        )
-        if could_be_names(row) and is_unique and is_named:
+        votes = (_vote(cell, cells[i + 1 :, j]) for j, cell in enumerate(row) if cell)
+        if could_be_names(row) and is_unique and (known_names(row, expected) or "name" in votes):
             start = i
     return start
 

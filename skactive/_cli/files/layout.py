@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from skactive._cli.files.header import could_be_names, find_header, is_units_row, known_names
+from skactive._cli.files.header import (
+    SAMPLE_ROWS,
+    could_be_names,
+    find_header,
+    is_units_row,
+    known_names,
+)
 from skactive._cli.files.limits import check_shape
 from skactive._cli.files.numbers import is_number
 from skactive._cli.files.table import (
@@ -42,11 +48,11 @@ class Grid:
 
 
 def read_grid(grid: Grid, header: int | None, expected: Collection[str]) -> Table:
-    values, cells, rows, widths = _filled_rows(grid)
+    values, cells, filled, rows, widths = _filled_rows(grid)
     notes: list[str] = []
-    is_used = is_filled(cells).any(axis=0)
+    is_used = np.asarray(filled.any(axis=0))
     if header is None:
-        at = find_header(cells[:, is_used], rows, expected, notes)
+        at = find_header(cells[:SAMPLE_ROWS, is_used], rows, expected, notes)
     elif header and header not in rows:
         raise ValueError(f"--header {header}: that row is empty. The first is row {rows[0]}.")
     else:
@@ -67,9 +73,9 @@ def read_grid(grid: Grid, header: int | None, expected: Collection[str]) -> Tabl
         names[int(np.argmax(is_used))] = "text"
     if is_used.sum() == 1:
         _check_not_packed(names[int(np.argmax(is_used))] or "", expected)
-    body = _without_footer(cells, rows, body, notes)
+    body = _without_footer(cells, filled.sum(axis=1)[body], rows, body, notes)
     if grid.separator and len(body):
-        width = widths[at] if at is not None else np.bincount(widths[body]).argmax()
+        width = int(widths[at] if at is not None else np.bincount(widths[body]).argmax())
         has_row_names = (widths[body] == width + 1).all() and np.array_equal(
             cells[body, 0], np.arange(1, len(body) + 1).astype(str)
         )
@@ -84,8 +90,8 @@ def read_grid(grid: Grid, header: int | None, expected: Collection[str]) -> Tabl
     return Table(columns, rows[body], notes, grid.separator)
 
 
-def _filled_rows(grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For the rows that are not empty: their values, texts, numbers and widths."""
+def _filled_rows(grid: Grid) -> tuple[np.ndarray, ...]:
+    """For the rows that are not empty: their values, texts, filled cells, numbers and widths."""
     widths = np.array(grid.widths, dtype=int)
     rows = np.flatnonzero(widths)
     widths = widths[rows]
@@ -100,8 +106,8 @@ def _filled_rows(grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
     if not kept.any():
         raise ValueError("It is empty.")
     if kept.all():
-        return values, cells, rows + 1, widths
-    return values[kept], cells[kept], rows[kept] + 1, widths[kept]
+        return values, cells, filled, rows + 1, widths
+    return values[kept], cells[kept], filled[kept], rows[kept] + 1, widths[kept]
 
 
 def _without_repeats(
@@ -129,12 +135,14 @@ def _without_repeats(
 
 
 def _without_footer(
-    cells: np.ndarray, rows: np.ndarray, body: np.ndarray, notes: list[str]
+    cells: np.ndarray, counts: np.ndarray, rows: np.ndarray, body: np.ndarray, notes: list[str]
 ) -> np.ndarray:
-    """The body without the totals and remarks under it. A row in doubt stays, with a note."""
+    """The body without the totals and remarks under it. A row in doubt stays, with a note.
+
+    `counts` has the number of filled cells in each row of the body.
+    """
     if len(body) < 2:
         return body
-    counts = is_filled(cells).sum(axis=1)[body]
     gaps = np.flatnonzero(np.diff(rows[body]) > 1) + 1
     # An empty row sets a footer apart only where the table itself has hardly any.
     last_gaps = gaps[gaps >= len(body) - _FOOTER_ROWS]

@@ -77,7 +77,7 @@ def _plain_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray | None:
     texts = pc.if_else(pc.is_in(texts, pa.array(_MISSING, texts.type)), None, texts)
     for mark in ".,":
         if len(marked := texts.filter(pc.match_substring(texts, mark))):
-            if (decimal_marks(marked[:100].to_pylist()) or {decimal}) != {mark}:
+            if (decimal_marks(marked[:100].to_pylist()) or set(decimal or "")) != {mark}:
                 return None
             texts = pc.replace_substring(texts, ",", ".") if mark == "," else texts
             break

@@ -16,7 +16,8 @@ _BETWEEN = re.compile(r"[\s,]*")
 def read_records(text: str) -> Table:
     if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
         check_limit("rows", text.count("\n"), "lines")
-    records, rows, notes = [], [], []
+    records, rows = [], []
+    notes: list[str] = []
     for line, value in _values(text):
         records.append(value)
         rows.append(line)

@@ -76,8 +76,9 @@ def _split(sample: str, separator: str, expected: Collection[str]) -> _Split:
     start = next(i for i, row in enumerate(rows) if len(row) == width)
     named = [
         i
-        for i, row in enumerate(rows[: min(start + 1, TOP_ROWS)])
-        if len(row) > 1 and known_names(row, expected) and could_be_names(row)
+        for i, row in enumerate(rows[:TOP_ROWS])
+        # Below the first full row, a single usual name is more likely a class, such as "review".
+        if len(row) > 1 and known_names(row, expected) > (i > start) and could_be_names(row)
     ]
     start = named[0] if named else start
     header, split = rows[start], [row for row in rows[start:] if len(row) > 1]

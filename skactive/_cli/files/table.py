@@ -108,8 +108,10 @@ def tidy(table: Table) -> Table:
         del columns[ends[0]]
     has_value = np.zeros(len(table.rows), dtype=bool)
     for column in columns:
-        has_value |= is_filled(column.cells)
-        check_limit("characters in a cell", max(map(len, filter(None, column.cells)), default=0))
+        has_value[~has_value] = is_filled(column.cells[~has_value])
+        if table.separator is None:  # the CSV parser has checked its own cells
+            longest = max(map(len, filter(None, column.cells)), default=0)
+            check_limit("characters in a cell", longest)
     if not has_value.any():
         named = [each.name for each in columns if each.name]
         raise ValueError(
