@@ -8,7 +8,7 @@ from skactive._checks import require
 from skactive._cli._messages import complain, show_warning
 from skactive._cli._parser import parse
 
-_LABEL_EXTRA = ("pandas", "pyarrow", "openpyxl", "charset_normalizer", "rispy", "PIL", "flask")
+_READERS = ("pandas", "pyarrow", "openpyxl", "charset_normalizer", "rispy", "PIL")
 _INTERRUPTED = 130
 
 
@@ -23,6 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
+            warnings.filterwarnings("ignore", module="sklearn")  # the user did not choose the model
             _run(flags)
     except (ValueError, OSError, ImportError, MemoryError) as error:
         complain(error)
@@ -32,7 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(flags: Namespace) -> None:
-    for module in _LABEL_EXTRA:
+    for module in _READERS:
         if find_spec(module) is None:
             require(module, extra="label", needed_by=f"`skactive {flags.command}`")
     from skactive._cli._commands import COMMANDS

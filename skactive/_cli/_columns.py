@@ -1,23 +1,27 @@
 """The part that each column plays: from the flags, and where they are silent, from its cells."""
 
 import re
+import shlex
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from skactive._cli._features import as_dates, spread_sample
+from skactive._cli._features import date_format_of, spread_sample
 from skactive._cli._recipe import Recipe
 from skactive._cli._task import named_classes, split_names
 from skactive._cli.files import DataFile
 from skactive.campaign._cells import fold
 from skactive.campaign._values import preview
 
+MISSING_LABELS = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 _LIKE_LABELS = re.compile(
     r"(.*[\W_])?(labels?|target|guess(es)?|predictions?|predicted|suggestion)([\W_].*|\d+)?"
     r"|y|class(es)?|category|tags?|intent|sentiment|outcome|gold|(ground.)?truth|annotations?"
     r"|answer|decision|included?|relevant"
 )
+_FEATURE_TYPES = ("number", "date", "category", "text")
 _PLAIN_NUMBER = r"0|-?[1-9][0-9]{0,14}"  # which a spreadsheet leaves as it is
 _SAMPLED = 2_000
 _NAMED = 30
@@ -36,15 +40,19 @@ def with_columns(recipe: Recipe, flags: Namespace, file: DataFile, notes: list[s
         return _for_images(recipe, flags, file, notes)
     if recipe.mode == "images":
         raise ValueError("This campaign is for images. Start another with --campaign FILE.")
+    roles: dict[str, Any] = {}
     for role in ("labels", "guesses", "confidence"):
         if (name := getattr(flags, role)) is not None:
-            recipe = replace(recipe, **{role: file.column(name, f"--{role}") if name else None})
+            roles[role] = file.column(name, f"--{role}") if name else None
     for role in ("ignore", "show"):
         if (text := getattr(flags, role)) is not None:
-            recipe = replace(recipe, **{role: _listed(file, text, f"--{role}")})
+            roles[role] = _listed(file, text, f"--{role}")
+    recipe = replace(recipe, **roles)
     recipe = _with_id(recipe, flags.id and file.column(flags.id, "--id"), file, notes)
     if is_new and flags.labels is None:
         recipe = _with_partial_labels(recipe, file, notes)
+    if is_new:
+        recipe = replace(recipe, of_classes=_holding_classes(recipe, file, named_classes(flags)))
     inputs = _inputs(recipe, flags, file, notes)
     if flags.text and not is_new and inputs != recipe.inputs and not flags.accept_changes:
         raise ValueError(
@@ -52,6 +60,9 @@ def with_columns(recipe: Recipe, flags: Namespace, file: DataFile, notes: list[s
             "Leave out --text, or start another campaign with --campaign FILE. To keep the labels "
             "and switch, pass --accept-changes."
         )
+    if flags.command == "label" and recipe.labels is None:
+        used = {*_with_roles(recipe), *inputs, *recipe.show}
+        notes += [_note_on_labels(x) for x in _like_labels(recipe, file) if x not in used]
     is_text = set(inputs.values()) == {"text"} and not flags.features
     keeps_mode = not (is_new or flags.text or flags.features)
     mode = recipe.mode if keeps_mode else "text" if is_text else "table"
@@ -60,9 +71,9 @@ def with_columns(recipe: Recipe, flags: Namespace, file: DataFile, notes: list[s
 
 def visible_columns(recipe: Recipe, file: DataFile) -> list[str]:
     """Those that a labeller or an export may get, which hold no label and no guess."""
-    hidden = {*_with_roles(recipe), recipe.id}
+    hidden = {*_with_roles(recipe), recipe.id, *_like_labels(recipe, file)}
     wanted = {*recipe.inputs, *recipe.show}
-    return [x for x in file.cells if x in wanted or not (x in hidden or _is_like_labels(x))]
+    return [x for x in file.cells if x in wanted or x not in hidden]
 
 
 def _for_images(recipe: Recipe, flags: Namespace, file: DataFile, notes: list[str]) -> Recipe:
@@ -117,12 +128,15 @@ def are_plain_numbers(cells: pd.Series) -> pd.Series:
 
 def _with_partial_labels(recipe: Recipe, file: DataFile, notes: list[str]) -> Recipe:
     column = _named(file, "label")
-    if column is None or column in _with_roles(recipe) or file.cells[column].notna().all():
+    if column is None or column in (*_with_roles(recipe), *recipe.show):
         return recipe
-    if file.cells[column].notna().any():
+    is_empty = file.cells[column].isna() | file.cells[column].isin(MISSING_LABELS)
+    if not is_empty.any():
+        return recipe
+    if not is_empty.all():
         notes.append(
             f"The column {column!r} is partly filled, so it is taken as labels that you hold. If "
-            f"it is not, pass --ignore {column}."
+            f"it is not, delete the campaign, and start again with --ignore {column}."
         )
     return replace(recipe, labels=column)
 
@@ -142,20 +156,14 @@ def _inputs(recipe: Recipe, flags: Namespace, file: DataFile, notes: list[str]) 
         inputs = {x: kind if kind in _FEATURE_TYPES else "category" for x, kind in types.items()}
     else:
         inputs = _found_inputs(recipe, flags, file, notes)
-    if not recipe.mode and recipe.labels is None:
-        unused = [x for x in file.cells if _is_like_labels(x) and x not in (*taken, *inputs)]
-        notes += map(_note_on_labels, unused)
     return inputs
-
-
-_FEATURE_TYPES = ("number", "date", "category", "text")
 
 
 def _found_inputs(
     recipe: Recipe, flags: Namespace, file: DataFile, notes: list[str]
 ) -> dict[str, str]:
-    taken = {*_with_roles(recipe), recipe.id}
-    free = [x for x in file.cells if x not in taken and fold(x) != "id" and not _is_like_labels(x)]
+    taken = {*_with_roles(recipe), recipe.id, *_like_labels(recipe, file)}
+    free = [name for name in file.cells if name not in taken and fold(name) != "id"]
     if flags.features is None:
         by_name = {fold(name): name for name in free}
         if "text" in by_name:
@@ -163,9 +171,6 @@ def _found_inputs(
         if file.kind == "references" or {"title", "abstract"} <= by_name.keys():
             return {by_name[name]: "text" for name in ("title", "abstract") if name in by_name}
     types = {name: _type_of(file, name) for name in free}
-    if column := _holding_classes(file, types, named_classes(flags) or recipe.classes):
-        notes.append(_note_on_labels(column))
-        del types[column]
     usable = {name: kind for name, kind in types.items() if kind != "empty"}
     texts = [name for name, kind in usable.items() if kind == "text"]
     if flags.features is None:
@@ -188,14 +193,15 @@ def _found_inputs(
     return {name: kind for name, kind in usable.items() if kind != "name"}
 
 
-def _is_like_labels(name: str) -> bool:
-    return bool(_LIKE_LABELS.fullmatch(fold(name)))
+def _like_labels(recipe: Recipe, file: DataFile) -> list[str]:
+    return [x for x in file.cells if x == recipe.of_classes or _LIKE_LABELS.fullmatch(fold(x))]
 
 
-def _holding_classes(file: DataFile, types: dict[str, str], classes: list[str]) -> str | None:
+def _holding_classes(recipe: Recipe, file: DataFile, classes: list[str]) -> str | None:
     """The one column whose cells are the classes. Several mean words such as yes and no."""
-    known = set(map(fold, classes))
-    cells = {name: spread_sample(file.cells[name].dropna(), _SAMPLED) for name in types if known}
+    known, taken = set(map(fold, classes)), {*_with_roles(recipe), *_like_labels(recipe, file)}
+    free = [name for name in file.cells if known and name not in taken]
+    cells = {name: spread_sample(file.cells[name], _SAMPLED).dropna() for name in free}
     found = [name for name, some in cells.items() if some.map(fold).isin(known).mean() > 0.5]
     return found[0] if len(found) == 1 else None
 
@@ -203,8 +209,8 @@ def _holding_classes(file: DataFile, types: dict[str, str], classes: list[str]) 
 def _note_on_labels(column: str) -> str:
     return (
         f"The column {column!r} looks like labels, and is not used. To start from them, pass "
-        f"--labels {column}; if they are a machine's, --guesses {column}. If it is a feature, list "
-        "it in --features."
+        f"--labels {shlex.quote(column)}, or --guesses if they are a machine's. If it is a "
+        "feature, list it in --features."
     )
 
 
@@ -213,9 +219,12 @@ def _type_of(file: DataFile, column: str) -> str:
     cells = spread_sample(file.cells[column].dropna(), _SAMPLED)
     if cells.empty:
         return "empty"
-    if file.numbers(column) is not None:
+    try:
+        if file.numbers(column) is not None:
+            return "number"
+    except ValueError:  # the decimal mark is in doubt, which is reported if the column is used
         return "number"
-    if as_dates(cells).notna().mean() > 0.9:
+    if date_format_of(cells) is not None:
         return "date"
     # In a script with no spaces, two characters are about a word.
     words = cells.str.count(r"\s+") + 1 + cells.str.count("[\u0e00-\u0eff\u3040-\u9fff]") / 2

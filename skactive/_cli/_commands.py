@@ -3,12 +3,12 @@
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from skactive._cli._encoder import BUILT_IN, cache_path
-from skactive._cli._images import check_headers
 from skactive._cli._job import Job, open_job, read_options
 from skactive._cli._messages import command, in_flags, say
-from skactive._cli._outputs import check_is_not_data, write_model, write_predictions
+from skactive._cli._outputs import SHEETS, check_is_not_data, write_model, write_predictions
 from skactive._cli._recipe import Recipe
 from skactive._cli._rows import columns_to_show
 from skactive._cli.files import ReadOptions, read_data
@@ -31,8 +31,6 @@ def label(flags: Namespace) -> None:
         )
     audit = f", with {job.recipe.audit:,} random rows to measure the model" * bool(job.recipe.audit)
     say(f"Campaign: {job.path}{audit}.")
-    if job.recipe.mode == "images":
-        check_headers(job.file, job.campaign.skipped.tolist())
     job.campaign.serve(
         port=flags.port or 0,
         open_browser=not flags.no_browser,
@@ -62,7 +60,8 @@ def export(flags: Namespace) -> None:
     job = open_job(flags)
     check_is_not_data(job, path)
     campaign, shown = job.campaign, columns_to_show(job.recipe, job.file)
-    every = [] if job.recipe.mode == "images" else None  # an image's id is its file's name
+    # An image's id is its file's name, which says all.
+    every: list[str] | None = [] if job.recipe.mode == "images" else None
     if kind == "model":
         write_model(job, path, overwrite=bool(flags.overwrite))
         say(f"Wrote the model to {path}.")
@@ -99,17 +98,25 @@ def import_(flags: Namespace) -> None:
     options = read_options(flags)
     if unused := sorted(options.keys() - {"encoding", "decimal"}):
         raise ValueError(f"An import finds the layout of its file. Leave out --{unused[0]}.")
-    campaign = open_job(flags, reads_other_file=True).campaign
+    job = open_job(flags, reads_other_file=True)
+    campaign = job.campaign
     if flags.undo:
         say(f"Took back the last import, which had labelled {len(campaign.undo_import()):,} rows.")
         return
-    report = campaign.import_labels(
+    store = partial(
+        campaign.import_labels,
         flags.file,
         labeler=flags.labeler,
-        new_classes=flags.new_classes,
+        new_classes=flags.new_classes or (False if job.recipe.classes else None),
         verbatim=bool(flags.verbatim),
         **options,
     )
+    is_first = not campaign.task.classes
+    report = store()
+    if is_first and not all(isinstance(name, str) for name in report.new_classes):
+        campaign.undo_import()  # a first sheet of 0 and 1 has made the classes numbers
+        campaign.add_classes(list(map(str, report.new_classes)))
+        store()
     say(in_flags(str(report)))
 
 
@@ -195,11 +202,8 @@ def _check_export_flags(flags: Namespace, kind: str) -> None:
         )
     if flags.batch is None and (given := [name for name in _BATCH_FLAGS if getattr(flags, name)]):
         raise ValueError(f"--{given[0].replace('_', '-')} is for a batch. Pass --batch N too.")
-    if flags.batch is None and kind == "labels" and flags.file.suffix.lower() not in _SHEETS:
+    if flags.batch is None and kind == "labels" and flags.file.suffix.lower() not in SHEETS:
         raise ValueError(
             f"{flags.file.name} must end in .csv or .xlsx for labels or predictions, in .html for "
             "a report, or in .pkl for the model. For Label Studio or doccano, pass --batch N."
         )
-
-
-_SHEETS = (".csv", ".xlsx")

@@ -3,21 +3,24 @@
 Exported models refer to this module's names, so those must keep loading.
 """
 
-import os
+import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import Normalizer
 
 from skactive._data import take
 from skactive._typing import FloatArray, Rows
 from skactive.encoders._pixels import read_image
 
-_SAMPLE_TEXTS = 10_000
+_SAMPLE_TEXTS = 5_000
+_WORD_WEIGHT = 0.6  # beside the pieces' 1
 # The characters that the vectoriser gets through in about a second.
 _PER_SECOND = {"pieces": 400_000, "words": 2_000_000}
 _LONG_TEXT, _LONG_WORD = 400, 12  # characters
@@ -40,14 +43,20 @@ def fitted_tfidf(texts: Sequence[str]) -> tuple[Any, int]:
     probe = spread_sample(texts, 1_000)
     length = sum(map(len, probe)) / len(probe)
     has_words = length < _LONG_WORD * sum(len(text.split()) for text in probe) / len(probe)
-    common: dict[str, Any] = {"sublinear_tf": True, "max_features": 50_000}
-    words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", **common)
-    pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), **common)
     kind = "words" if has_words and length > _LONG_TEXT else "pieces"
-    both = make_pipeline(make_union(words, pieces), Normalizer())
     speed = int(np.clip(_PER_SECOND[kind] / max(length, 1), 200, _SAMPLE_TEXTS))
-    sample = [*spread_sample(texts, speed), "empty"]  # so that there is a term, whatever the texts
-    return (words if kind == "words" else both).fit(sample), speed
+    sample = [*spread_sample(texts, speed), "none", "none"]  # so that there is some term
+    common: dict[str, Any] = {"sublinear_tf": True, "max_features": 50_000}
+    words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", min_df=2, **common)
+    if kind == "words":
+        return words.fit(sample), speed
+    # In a short text, common words such as "who" and "not" count.
+    words.set_params(use_idf=False)
+    pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), **common)
+    both = FeatureUnion(
+        [("words", words), ("pieces", pieces)], transformer_weights={"words": _WORD_WEIGHT}
+    )
+    return make_pipeline(both, Normalizer()).fit(sample), speed
 
 
 def as_texts(cells: Any) -> list[str]:
@@ -66,19 +75,33 @@ def as_finite(cells: pd.DataFrame) -> FloatArray:
     return np.clip(cells.to_numpy(float, na_value=np.nan), -1e30, 1e30)
 
 
-def as_dates(cells: pd.Series, date_format: str = "ISO8601") -> pd.Series:
+def divided(X: FloatArray, by: float) -> FloatArray:
+    return X / by
+
+
+def date_format_of(cells: pd.Series) -> str | None:
+    """The format in which nearly all the filled cells are dates, if there is one."""
+    filled = cells.dropna()
+    with warnings.catch_warnings(action="ignore"):  # of a day that is not where pandas is told
+        guessed = [guess_datetime_format(x, dayfirst=first) for x in filled[:1] for first in (0, 1)]
+    shares = {x: _as_dates(filled, x).notna().mean() for x in ["ISO8601", *filter(None, guessed)]}
+    best = max(shares, key=shares.__getitem__)
+    return best if shares[best] > 0.9 else None
+
+
+def _as_dates(cells: pd.Series, date_format: str) -> pd.Series:
     return pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
 
 
 def date_parts(cells: pd.Series, date_format: str) -> FloatArray:
     """The time itself, and its place in the year, the week and the day."""
-    dates = as_dates(cells, date_format).dt
-    parts = [dates.year + dates.dayofyear / 366, dates.month, dates.dayofweek, dates.hour]
+    dates = _as_dates(cells, date_format).dt
+    parts = [dates.year + dates.day_of_year / 366, dates.month, dates.day_of_week, dates.hour]
     return np.column_stack(parts).astype(float)
 
 
-def in_folder(names: Sequence[Any], folder: str) -> list[str]:
-    return [os.path.join(folder, name) for name in names]
+def in_folder(names: Sequence[Any], folder: str) -> list[Path]:
+    return [Path(folder, name) for name in names]
 
 
 def pixel_features(images: Sequence[Any]) -> np.ndarray:

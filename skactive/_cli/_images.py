@@ -8,7 +8,6 @@ from skactive._cli._rows import image_paths
 from skactive._cli.files import DataFile
 from skactive._data.rejected import UnreadableRowError
 from skactive._utils import progress
-from skactive.campaign import Campaign
 from skactive.campaign._values import preview
 from skactive.encoders._pixels import read_image
 
@@ -20,22 +19,14 @@ def unreadable_images(file: DataFile) -> list[str]:
     return [name for name, path in pairs if not _is_readable(path)]
 
 
-def skip_unreadable(campaign: Campaign, file: DataFile) -> str:
-    if not (names := unreadable_images(file)):
-        return "Every image can be read."
-    campaign.withdraw(names)
-    campaign.skip(names)
-    return f"Skipped the images that cannot be read: {preview(names)}."
-
-
-def check_headers(file: DataFile, skipped: list[str]) -> None:
+def check_headers(file: DataFile, left_out: list[str]) -> None:
     """Raise for files that do not even start as an image. That is quick to see."""
-    left_out = set(skipped)
+    known = set(left_out)
     pairs = zip(file.cells["file"], image_paths(file), strict=True)
-    if names := [name for name, path in pairs if name not in left_out and not _opens(path)]:
+    if names := [name for name, path in pairs if name not in known and not _opens(path)]:
         raise ValueError(
-            f"These files cannot be read as images: {preview(names)}. Repair them, or pass "
-            "--skip-unreadable."
+            f"These files cannot be read as images: {preview(names)}. Repair or remove them, or "
+            "pass --skip-unreadable."
         )
 
 

@@ -14,13 +14,14 @@ from skactive._cli import _rows
 from skactive._cli._columns import columns_in_flags, with_columns
 from skactive._cli._encoder import with_encoder
 from skactive._cli._held import import_held_labels
-from skactive._cli._images import skip_unreadable
+from skactive._cli._images import check_headers, unreadable_images
 from skactive._cli._messages import command, say
 from skactive._cli._models import Encoding, encoding_for, learner_for, texts_in
 from skactive._cli._recipe import Recipe, is_there, locate, relative_path
 from skactive._cli._task import named_classes, spelled_as, split_names, with_task
 from skactive._cli.files import DataFile, ReadOptions, read_data
 from skactive.campaign import Campaign
+from skactive.campaign._values import preview
 
 _AUDIT_ROWS, _AUDIT_SHARE, _LEAST_AUDIT = 300, 0.1, 5
 _FILES_REMEMBERED = 50
@@ -42,7 +43,7 @@ class Job:
     def encoding(self) -> Encoding:
         return encoding_for(self.recipe, self.X, self.file.path, self.path)
 
-    def open(self, recipe: Recipe, names: list[str], **options: Any) -> None:
+    def open(self, recipe: Recipe, names: list[str], remember: bool = True, **options: Any) -> None:
         """Open the campaign, and have it remember `recipe` if it takes the data."""
         learner, self.model_name = learner_for(recipe, self.encoding, names)
         self.campaign = Campaign(
@@ -52,7 +53,7 @@ class Job:
             ids=self.ids,
             display=_rows.display_of(self.recipe, self.file),
             audit_size=recipe.audit,
-            metadata=recipe.metadata_for(self.path),
+            metadata=recipe.metadata_for(self.path) if remember else None,
             **options,
         )
 
@@ -87,8 +88,17 @@ def open_job(flags: Namespace, *, reads_other_file: bool = False) -> Job:
     recipe = with_task(replace(old, data=place, read=read), flags, file, is_new=stored is None)
     recipe = with_columns(recipe, flags, file, notes)
     X, ids = _rows.inputs_of(recipe, file), _rows.ids_of(recipe, file)
+    _rows.check_order(old, file)
+    recipe = replace(recipe, order=_rows.order_of(recipe, file))
     recipe = with_encoder(recipe, flags.encoder, texts_in(recipe, X), notes)
-    job = Job(path, file, _with_audit(recipe, flags.audit, ids, notes), X, ids)
+    if recipe.mode == "images" and flags.skip_unreadable:
+        recipe = replace(recipe, unreadable=unreadable_images(file))
+        notes.append(f"Images that cannot be read: {preview(recipe.unreadable) or 'none'}.")
+    elif recipe.mode == "images" and flags.command == "label":
+        check_headers(file, recipe.unreadable)
+    is_adopted = stored is None and not is_new  # from Python, and its audit is left as it is
+    audit = (flags.audit or 0) if is_adopted else flags.audit
+    job = Job(path, file, _with_audit(recipe, audit, ids, notes), X, ids)
     try:
         _bring_up_to_date(job, stored, flags, notes)
     except BaseException:
@@ -117,25 +127,32 @@ def _bring_up_to_date(job: Job, stored: Recipe | None, flags: Namespace, notes: 
     job.open(
         replace(recipe, labels=old.labels),
         [],
+        remember=stored is not None or not is_there(job.path),
         accept_changes=bool(flags.accept_changes or has_new_features),
         consensus=flags.consensus,
         tags=names if stored is None and recipe.task == "tags" else None,
         trusted=None if flags.trusted is None else split_names(flags.trusted),
     )
     campaign = job.campaign
+    if campaign.task.kind != recipe.task.replace("find", "class"):
+        raise ValueError(
+            f"The labels in {job.path} are of another kind ({campaign.task.kind}). Pass the flag "
+            "for those, or start another campaign with --campaign FILE."
+        )
     if added := [*names, *filter(None, [recipe.find])]:
         campaign.add_classes(added)
     named = [spelled_as(_class_names(campaign), name) for name in names]
     job.recipe = recipe = replace(recipe, classes=list(dict.fromkeys([*old.classes, *named])))
-    if note := import_held_labels(campaign, recipe, job.file, job.ids):
-        notes.append(note)
+    if recipe.labels in job.file.cells:  # once the campaign has them, the column may be removed
+        notes += import_held_labels(campaign, recipe, job.file, job.ids, bool(flags.new_classes))
     if recipe.task == "find" and len(campaign.task.classes) < 2:
         campaign.add_classes([_opposite_of(str(recipe.find))])
     if flags.release:
         campaign.release(freed := [*campaign.pending.tolist(), *campaign.skipped.tolist()])
         notes.append(f"Released {len(freed):,} rows.")
-    if recipe.mode == "images" and flags.skip_unreadable:
-        notes.append(skip_unreadable(campaign, job.file))
+    if unreadable := recipe.unreadable and sorted({*recipe.unreadable} & {*job.ids}):
+        campaign.withdraw(unreadable)
+        campaign.skip(unreadable)
     job.open(recipe, _class_names(campaign))
 
 

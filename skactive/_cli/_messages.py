@@ -6,8 +6,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
-
 from skactive.campaign._cells import printable
 
 
@@ -22,8 +20,7 @@ _REMEDIES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (
         r"Pass the same X; a pool .* pass accept_changes=True\.",
         "Restore the file, or start another campaign with --campaign FILE. If each of those ids "
-        "is still the same item, pass --accept-changes. With no id column a row's id is its "
-        "position, so rows must not be sorted, inserted or removed.",
+        "is still the same item, pass --accept-changes.",
     ),
     (
         r"Pass the same X and ids\.|Open it with a pool that has all of its rows.*",
@@ -37,6 +34,10 @@ _REMEDIES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
         "If it is an image, repair the file, or pass --skip-unreadable.",
     ),
     # Importing.
+    (
+        r"(?s)(is not one of the classes.*pass new_classes=.*)",
+        r"\1\nTo accept every new class that is not like a typo, pass --new-classes.",
+    ),
     (r"""pass new_classes=\[(['"])(.*?)\1\]""", _new_class),
     (r"name it in new_classes=\[\.\.\.\]", "name it in --classes"),
     (r"add it to the campaign's `tags`", "add it with --tags"),
@@ -44,12 +45,16 @@ _REMEDIES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"encoding='(\w+)'|(?<=pass )the right encoding", lambda x: f"--encoding {x[1] or 'NAME'}"),
     (r"To change those, use teach", "To change those, use the history in `skactive label`"),
     (r"teach its id again", "use the history in `skactive label`"),
+    (r"new_classes=\[(.*?), \.\.\.\]", r"--classes \1"),
+    (r"export_batch", "`skactive export --batch`"),
+    (r"open the Campaign with tags=\[\.\.\.\]", "start a campaign with --tags"),
     (r"import_labels would", "`skactive import` would"),
     # The audit, and what rests on it.
     (
         r"Open the Campaign with audit_size=(\d+), and label the rows from query\(audit=True\)",
         r"Label with `skactive label DATA --audit \1`",
     ),
+    (r"Open the Campaign with the pool as it was, or with", "Restore the data, or pass"),
     (r"Open the Campaign with audit_size=(\d+)", r"Pass --audit \1"),
     (r"audit_size=(\d+)", r"--audit \1"),
     (r"with audit_size", "with --audit N"),
@@ -57,9 +62,12 @@ _REMEDIES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"max_error=([\d.]+)", r"--max-error \1"),
     (r"\bmax_error\b", "--max-error"),
     # Batches and labellers.
-    (r"Open the Campaign with consensus=True|Pass consensus=True", "Pass --consensus"),
+    (r"(Open the Campaign with|Pass) consensus=True", "Pass --consensus"),
+    (r"open the Campaign with consensus=True", "pass --consensus"),
+    (r"Campaign\(\.\.\., trusted=\[name\]\)", "--trusted NAME"),
     (r"again='suspect'", "--suspects"),
     (r"Leave out `audit`", "Leave out --audit-rows"),
+    (r"or release them", "or pass --release"),
     (r"labeler='(.*?)'", r"--labeler \1"),
     (r"\b(accept_changes|verbatim|again)=True", lambda x: "--" + x[1].replace("_", "-")),
     (r"`(labeler|suggest|again|trusted|tags)`", r"--\1"),
@@ -88,10 +96,9 @@ def complain(error: BaseException) -> None:
     print(printable("\n".join(lines)), file=sys.stderr)
 
 
-def show_warning(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
+def show_warning(message: Any, *where: Any, **more: Any) -> None:
     """In place of `warnings.showwarning`, which quotes a line of source."""
-    if not issubclass(category, ConvergenceWarning):
-        print(printable(f"Caution: {in_flags(str(message))}"), file=sys.stderr)
+    print(printable(f"Caution: {in_flags(str(message))}"), file=sys.stderr)
 
 
 def command(*words: Any) -> str:

@@ -8,13 +8,18 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    QuantileTransformer,
+    StandardScaler,
+)
 
 from skactive import ActiveLearner
 from skactive._cli import _features
@@ -63,7 +68,8 @@ def learner_for(recipe: Recipe, encoding: Encoding, names: list[str]) -> tuple[A
     """The learner, which knows the classes' `names` but takes others too, and its description."""
     if recipe.task == "find":
         model = make_pipeline(*encoding.steps, ScreeningClassifier(recipe.find))
-        learner = ActiveLearner(model, RareClass(recipe.find), stopping=TargetRecall(recipe.find))
+        stopping = TargetRecall(recipe.find)
+        learner = ActiveLearner(model, RareClass(recipe.find), stopping=stopping, random_state=0)
         return learner, f"a ranking for {recipe.find!r} on {encoding.name}"
     model, name = _supervised(recipe)
     name = f"{name} on {encoding.name}"
@@ -88,17 +94,20 @@ def learner_for(recipe: Recipe, encoding: Encoding, names: list[str]) -> tuple[A
         model, name = NamesAsExamples(encoder, model, names, vectors), name + start
     else:
         model = make_pipeline(*encoding.steps, model)
-    return ActiveLearner(model, Subsample("auto", size=encoding.candidates)), name
+    return ActiveLearner(model, Subsample("auto", size=encoding.candidates), random_state=0), name
 
 
 def _supervised(recipe: Recipe) -> tuple[Any, str]:
     """The last step. For tags, it takes one that no row has yet."""
     if recipe.mode == "table" and "text" not in recipe.inputs.values():
-        trees = ExtraTreesRegressor if recipe.task == "number" else ExtraTreesClassifier
-        return trees(), "extra trees"
+        forest = RandomForestRegressor if recipe.task == "number" else RandomForestClassifier
+        return forest(), "a random forest"
     if recipe.task == "number":
         return Ridge(), "ridge regression"
-    model = LogisticRegression(C=30, solver="liblinear")
+    # With many classes and terms, other solvers take several times as long.
+    model = LogisticRegression(
+        C=30, class_weight="balanced", solver="liblinear", dual=True, tol=0.1
+    )
     return OneVsRestClassifier(model), "logistic regression"
 
 
@@ -118,7 +127,8 @@ def _table_encoding(recipe: Recipe, X: pd.DataFrame, campaign: Path) -> Encoding
 
     def scaled(step: Any) -> Any:
         filled = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        return make_pipeline(step, filled, StandardScaler())
+        ranks = QuantileTransformer(n_quantiles=min(len(sample), 1_000))  # or one outlier rules
+        return make_pipeline(step, filled, ranks, StandardScaler())
 
     one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_CATEGORIES)
     parts: list[tuple[Any, Any]] = [
@@ -126,19 +136,26 @@ def _table_encoding(recipe: Recipe, X: pd.DataFrame, campaign: Path) -> Encoding
         (make_pipeline(_step(_features.as_categories), one_hot), of_type("category")),
     ]
     for name in of_type("date"):
-        parts.append((scaled(_step(_features.date_parts, date_format="ISO8601")), name))
-    texts = {
-        name: _text_encoding(recipe, _features.as_texts(sample[name]), campaign)
-        for name in of_type("text")
-    }
-    for name, text in texts.items():
-        parts.append((make_pipeline(_step(_features.as_texts), *text.steps), name))
-    named = [(f"part_{number}", *part) for number, part in enumerate(parts)]
-    encoder = ColumnTransformer(named, sparse_threshold=float(bool(texts)))
-    # No text is encoded to fit it, but for the few rows that show the width of the output.
-    candidates = min([_CANDIDATES, *(text.candidates // len(texts) for text in texts.values())])
-    name = "the table" + "".join({f", with {text.name} for text" for text in texts.values()})
-    return Encoding([FrozenEstimator(encoder.fit(sample))], name, candidates)
+        date_format = _features.date_format_of(sample[name]) or "ISO8601"
+        parts.append((scaled(_step(_features.date_parts, date_format=date_format)), name))
+    others = ColumnTransformer(_numbered(parts), sparse_threshold=0)
+    if not (names := of_type("text")):
+        return Encoding([FrozenEstimator(others.fit(sample))], "the table")
+    texts = [_text_encoding(recipe, _features.as_texts(sample[x]), campaign) for x in names]
+    parts = [
+        (make_pipeline(_step(_features.as_texts), *text.steps), name)
+        for text, name in zip(texts, names, strict=True)
+    ]
+    if rest := [name for name in recipe.inputs if name not in names]:
+        shrink = _step(_features.divided, by=2 * len(rest) ** 0.5)  # a text's vector has length 1
+        parts.append((FrozenEstimator(make_pipeline(others, shrink).fit(sample[rest])), rest))
+    encoder = ColumnTransformer(_numbered(parts), sparse_threshold=1)
+    candidates = min(text.candidates for text in texts) // len(texts)
+    return Encoding([encoder], f"the table, with {texts[0].name} for text", candidates)
+
+
+def _numbered(parts: list[tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
+    return [(f"part_{number}", *part) for number, part in enumerate(parts)]
 
 
 def _step(function: Any, **arguments: Any) -> FunctionTransformer:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from skactive._cli._classifiers import NamesAsExamples
 from skactive._cli._features import in_folder
 from skactive._cli._images import check_headers, unreadable_images
 from skactive._cli._job import Job
@@ -24,12 +26,13 @@ from skactive.campaign._exchange.sheet import Table
 from skactive.campaign._values import as_hashable, from_predictions, to_cell
 from skactive.encoders import CachedEncoder
 
+SHEETS = (".csv", ".xlsx")
 _CHUNK_ROWS = 5_000
 
 
 def write_predictions(job: Job, file: DataFile, path: Path, flags: Namespace) -> None:
     """Each row of `file` with its prediction. The campaign's own also get their id and label."""
-    if path.suffix.lower() not in (".csv", ".xlsx"):
+    if path.suffix.lower() not in SHEETS:
         raise ValueError(f"--output must end in .csv or .xlsx, got {path.name!r}.")
     if (file.kind == "images") != (job.recipe.mode == "images"):
         wanted = "a folder of images" if job.recipe.mode == "images" else "a file like its data"
@@ -58,6 +61,8 @@ def write_model(job: Job, path: Path, *, overwrite: bool) -> None:
     with _own_file(job, path, overwrite=overwrite) as draft, draft.open("wb") as file:
         job.check_has_model()
         model = job.campaign.learner.estimator_
+        if isinstance(model, NamesAsExamples):  # so that it loads with scikit-learn alone
+            model = make_pipeline(model.encoder, model.estimator_)
         if job.recipe.task == "tags":
             model.tags_ = list(job.campaign.task.classes)
         _PortablePickler(file).dump(model)
@@ -99,9 +104,9 @@ def _predictions(job: Job, file: DataFile, *, skips_unreadable: bool) -> dict[st
     X = job.X if file is job.file else inputs_of(job.recipe, file)
     rows = np.arange(len(X))
     if file.kind == "images":
-        left_out = []
-        if skips_unreadable or (file is job.file and len(job.campaign.skipped)):
-            left_out = unreadable_images(file)
+        left_out = job.recipe.unreadable
+        if file is not job.file:
+            left_out = unreadable_images(file) if skips_unreadable else []
         check_headers(file, left_out)
         X, rows = image_paths(file), rows[~file.cells["file"].isin(left_out)]
     model, task = job.campaign.learner.estimator_, job.recipe.task

@@ -69,6 +69,9 @@ def _add_shared(parser: ArgumentParser, *, starts: bool) -> None:
 
 def _add_names(group: Any) -> None:
     names = "as a,b,c or a file with a name on each line"
+    _switch(
+        group.add_argument, "--new-classes", "accept new classes among the labels, but no typos"
+    )
     group.add_argument("--classes", metavar="NAMES", help=f"one class for each row, {names}")
     group.add_argument("--tags", metavar="NAMES", help=f"any number of tags for each row, {names}")
 
@@ -124,7 +127,6 @@ def _add_import(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=_path, nargs="?", metavar="FILE", help=".csv, .xlsx, .json, .jsonl or .zip")
     add("--labeler", metavar="NAME", help="who gave the labels")
-    _switch(add, "--new-classes", "accept new classes, unless they look like typos")
     _add_names(parser)
     _switch(add, "--verbatim", "take 1.1 for the class 1.1, even if 1.10 is a class too")
     _switch(add, "--undo", "take back the last import")

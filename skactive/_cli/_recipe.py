@@ -30,10 +30,13 @@ class Recipe:
     confidence: str | None = None
     ignore: list[str] = field(default_factory=list)
     show: list[str] = field(default_factory=list)
+    of_classes: str | None = None  # a column that was found to hold the classes, so is not shown
     encoder: str | None = None
     revision: str | None = None
     audit: int = 0
     pool: str = ""  # a digest of the ids from which the audit was drawn
+    order: list[list[int]] = field(default_factory=list)  # see `order_of`
+    unreadable: list[str] = field(default_factory=list)  # images that were skipped as such
     written: list[str] = field(default_factory=list)  # digests of files that may be replaced
 
     @classmethod

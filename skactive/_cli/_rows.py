@@ -9,7 +9,9 @@ import pandas as pd
 from skactive._cli._columns import are_plain_numbers, visible_columns
 from skactive._cli._recipe import Recipe
 from skactive._cli.files import DataFile
+from skactive._cli.files.numbers import is_missing_marker, is_number
 
+_ORDER_ROWS = 100
 _REFERENCE_COLUMNS = ("authors", "year", "journal", "doi")
 
 
@@ -28,6 +30,35 @@ def ids_of(recipe: Recipe, file: DataFile) -> np.ndarray:
                 "without --id."
             )
     return cells.to_numpy().astype(np.int64 if recipe.ids_are_numbers else object)
+
+
+def order_of(recipe: Recipe, file: DataFile) -> list[list[int]]:
+    """Where rows go by position: some positions, each with a hash of its row."""
+    if recipe.id is not None:
+        return []
+    at = np.unique(np.linspace(0, len(file.cells) - 1, _ORDER_ROWS, dtype=int))
+    return [list(pair) for pair in zip(at.tolist(), _hashes(recipe, file, at), strict=True)]
+
+
+def check_order(stored: Recipe, file: DataFile) -> None:
+    """Raise if rows have moved. --accept-changes would give their labels to other rows."""
+    known = {row: digest for row, digest in stored.order if row < len(file.cells)}
+    if not set(stored.inputs) <= set(file.cells):
+        return
+    pairs = zip(known.values(), _hashes(stored, file, list(known)), strict=True)
+    if len(changed := [old for old, new in pairs if old != new]) < 2:
+        return
+    if 2 * len(set(changed).intersection(_hashes(stored, file, slice(None)))) > len(set(changed)):
+        raise ValueError(
+            f"Rows of {file.path.name} have been sorted, inserted or removed. With no id column, "
+            "the campaign knows them by their position, so its labels would go to the wrong ones. "
+            "Restore the order, and add new rows at the end."
+        )
+
+
+def _hashes(recipe: Recipe, file: DataFile, rows: Any) -> list[int]:
+    cells = pd.DataFrame({name: _cells(file, name).iloc[rows] for name in recipe.inputs})
+    return (pd.util.hash_pandas_object(cells, index=False) // 2**16).tolist()
 
 
 def inputs_of(recipe: Recipe, file: DataFile) -> Any:
@@ -88,14 +119,13 @@ def _name_in(file: DataFile, column: str) -> str:
 
 def _numbers(file: DataFile, column: str) -> np.ndarray:
     cells = _cells(file, column)
-    if cells.isna().all():
-        return np.full(len(cells), np.nan)
     if (numbers := file.numbers(str(cells.name))) is not None:
         return numbers
-    is_odd = cells.notna() & ~cells.str.fullmatch(r"[-+.,'\d\se]+|(?i:n/?a|nan|null)", na=True)
-    row = is_odd.argmax()
-    where = f", but row {file.rows[row]} has {cells[row]!r:.60}" if is_odd.any() else ""
+    filled = cells.dropna().drop_duplicates()
+    if (filled := filled[[not is_missing_marker(cell) for cell in filled]]).empty:
+        return np.full(len(cells), np.nan)
+    row = next((row for row, cell in filled.items() if not is_number(cell)), filled.index[-1])
     raise ValueError(
-        f"The column {column!r} of {file.path.name} must hold numbers{where}. Correct or empty "
-        "the cells that are not numbers."
+        f"{file.path.name}, row {file.rows[row]}: the column {column!r} must hold numbers of one "
+        f"kind, but has {cells[row]!r:.60}. Correct the cell, or empty it."
     )

@@ -21,7 +21,7 @@ from skactive.campaign._sample import NoAnswerError, Sample, random_sample, why_
 from skactive.campaign._store import records
 from skactive.campaign._values import Id, preview, to_target
 from skactive.evaluation import Forecast
-from skactive.evaluation._accept import accepted_rows, check_limits
+from skactive.evaluation._accept import accepted_rows
 from skactive.evaluation._audit import AuditedPool
 from skactive.evaluation._forecast import forecast_from
 from skactive.evaluation._scoring import rows_for
@@ -83,7 +83,6 @@ class Answers:
 
     def accepted(self, max_error: float, confidence: float) -> BoolArray:
         """Whether each row of the pool has no label, and a prediction that is accepted."""
-        check_limits(max_error, confidence)
         ledger = self.ledger
         with self._naming_ids():
             audited = self._audited

@@ -30,7 +30,7 @@ from skactive.campaign._store.file import read_metadata
 from skactive.campaign._store.records import Ledger
 from skactive.campaign._values import as_public
 from skactive.evaluation import Forecast
-from skactive.evaluation._accept import why_too_small
+from skactive.evaluation._accept import check_limits, why_too_small
 from skactive.stopping import TargetRecall
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -340,8 +340,9 @@ class Campaign:
         ----------
         path : str or path
             Ends in `.csv`, or in `.xlsx` for a workbook with a drop-down of the known classes,
-            which needs the `sheets` extra. A file that holds anything which did not come from the
-            campaign, and has not been imported, is not overwritten.
+            which needs the `sheets` extra. `.json` and `.jsonl` write tasks for
+            :doc:`Label Studio and doccano </guide/label_tools>`. A file that holds anything which
+            did not come from the campaign, and has not been imported, is not overwritten.
         n, audit, labeler, again
             As for :meth:`query`.
         columns : list, optional
@@ -369,13 +370,14 @@ class Campaign:
         decimal: str | None = None,
         verbatim: bool = False,
     ) -> ImportReport:
-        """Store the labels in a CSV or xlsx file, all or none. It is safe to repeat.
+        """Store the labels in a sheet or another tool's export, all or none. It is safe to repeat.
 
         Parameters
         ----------
         path : str or path
-            A file of at most 20 MB with the columns `id` and `label`. A row whose label is empty
-            stays as it was. Any columns of the data must still show the row of their id.
+            A CSV or xlsx file of at most 20 MB with the columns `id` and `label`, or an export of
+            :doc:`Label Studio or doccano </guide/label_tools>`. A row whose label is empty stays as
+            it was. Any columns of the data must still show the row of their id.
         labeler : str, optional
             Who gave the labels, by default the labeller for whom each row is pending. With
             `consensus`, it can be left out only if the rows or the file's name point to one.
@@ -394,9 +396,9 @@ class Campaign:
         Returns
         -------
         report : object
-            It prints as a summary. It has the lists of ids `added`, `corrected`, `unchanged` and
-            `outdated` (rows that were corrected or withdrawn since this sheet, under any name,
-            gave them that label, and stay so), and `n_blank` and `new_classes`.
+            It prints as a summary. It has the lists of ids `added`, `corrected`, `unchanged`,
+            `skipped` and `outdated` (rows that were corrected or withdrawn since this sheet, under
+            any name, gave them that label, and stay so), and `n_blank` and `new_classes`.
 
         Raises
         ------
@@ -528,6 +530,7 @@ class Campaign:
         With that `confidence`, at most `max_error` of them are wrong. Nothing is stored. See
         :func:`~skactive.evaluation.accept_predictions`. A skipped audit row counts as an error.
         """
+        check_limits(max_error, confidence)
         return self._ids.values[_accepted(self._answers(), max_error, confidence)]
 
     def find_label_errors(self) -> np.ndarray:
@@ -582,7 +585,8 @@ class Campaign:
         """Write each labelled row's `id`, `columns`, `label`, `labeler`, `time` and `audit`.
 
         With `consensus`, also its `n_answers`, and for a classifier the label's `confidence`.
-        `path` ends in `.csv` or `.xlsx`, and `columns` is as for :meth:`export_batch`.
+        `path` ends in `.csv`, `.xlsx`, `.json` or `.jsonl`, and `columns` is as for
+        :meth:`export_batch`.
         """
         self._final_ledger()
         _exporting.export_labels(self._project, _path(path), columns)
@@ -598,8 +602,8 @@ class Campaign:
         """Write the `id`, `columns` and `prediction` of each row that has no label.
 
         A model with probabilities adds its `confidence`. Skipped and withdrawn rows that the model
-        rejects come last, with no prediction. `path` ends in `.csv` or `.xlsx`, and `columns` is as
-        for :meth:`export_batch`.
+        rejects come last, with no prediction. `path` and `columns` are as for
+        :meth:`export_labels`.
 
         With `max_error`, every row of the pool is written, with two more columns. `status` is
         `answered`, `accepted` (by :meth:`accept_predictions`, with that `confidence`) or `open`.
@@ -608,6 +612,7 @@ class Campaign:
         if max_error is None:
             ledger, accept = self._final_ledger(), None
         else:
+            check_limits(max_error, confidence)
             answers = self._answers()
             ledger, accept = answers.ledger, partial(_accepted, answers, max_error, confidence)
         _exporting.export_predictions(self._project, _path(path), columns, ledger, accept)
