@@ -22,15 +22,22 @@ def test_no_two_modules_import_each_other_by_any_path():
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
 
 
-def test_strategies_use_no_private_member_of_the_engines_objects():
-    engine = ("context", "model", "pool", "trainer", "member")
+@pytest.mark.parametrize(
+    ("package", "objects"),
+    [
+        ("strategies", ("context", "model", "pool", "trainer", "member")),
+        ("_page", ("campaign", "learner")),
+        ("_cli", ("campaign", "learner")),
+    ],
+)
+def test_no_private_member_of_the_layer_below_is_used(package, objects):
     found = [
         f"{path.name}: {ast.unparse(node)}"
-        for path in (ROOT / "strategies").rglob("*.py")
+        for path in (ROOT / package).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute)
         and node.attr.startswith("_")
-        and ast.unparse(node.value).endswith(engine)
+        and ast.unparse(node.value).endswith(objects)
     ]
     assert not found
 
@@ -50,5 +57,5 @@ def test_importing_the_package_loads_no_optional_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, check=True, text=True
     )
-    optional = {"torch", "xgboost", "lightgbm", "catboost", "imblearn", "skrub", "dask"}
+    optional = {"torch", "xgboost", "lightgbm", "catboost", "imblearn", "skrub", "dask", "flask"}
     assert not optional & set(loaded.stdout.split())

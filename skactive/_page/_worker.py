@@ -74,6 +74,7 @@ def _run(job: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, list
     if isinstance(_campaign, bytes):  # here, so that a failure reaches whoever waits for the job
         _campaign = pickle.loads(_campaign)
     with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("ignore", module="sklearn")  # those are not for a labeller
         result = job(_campaign, *arguments)
     told = (str(each.message) for each in caught if each.category is UserWarning)
     return result, list(dict.fromkeys(told))

@@ -107,4 +107,5 @@ onChange((cause, entry) => {
   else if (cause === "undo" && entry.isPicked && current !== "label" && current !== "history") show("label");
   else views[current].update(cause, entry);
 });
+$("#blocked").remove();
 sync();

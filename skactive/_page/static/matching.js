@@ -1,7 +1,5 @@
 // Reading what is typed into the answer field: part of a class's name, or numbers.
 
-const MOST_SLIPS = 2;
-
 /** The same for spellings that differ only in case, accents, or what is between the words. */
 export function folded(text) {
   const bare = text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
@@ -18,7 +16,8 @@ export function matching(names, typed) {
     (text) => text.startsWith(query),
     (text) => words.every((word) => ` ${text}`.includes(` ${word}`)),
     (text) => words.every((word) => text.includes(word)),
-    (text) => query.length > 3 && slips(query, text) <= Math.min(MOST_SLIPS, query.length / 3),
+    (text) => query.length > 3 && slips(query, text) === 1,
+    (text) => query.length > 5 && slips(query, text) === 2,
   ];
   return names
     .map((name) => [name, folded(name)])
