@@ -141,7 +141,8 @@ def _bring_up_to_date(job: Job, stored: Recipe | None, flags: Namespace, notes: 
         )
     if added := [*names, *filter(None, [recipe.find])]:
         campaign.add_classes(added)
-    named = [spelled_as(_class_names(campaign), name) for name in names]
+    known = _class_names(campaign)
+    named = [spelled_as(known, name) for name in names]
     job.recipe = recipe = replace(recipe, classes=list(dict.fromkeys([*old.classes, *named])))
     if recipe.labels in job.file.cells:  # once the campaign has them, the column may be removed
         notes += import_held_labels(campaign, recipe, job.file, job.ids, bool(flags.new_classes))

@@ -13,7 +13,7 @@ from skactive._page._worker import Worker
 
 _AUDIT_EVERY = 4
 _FEWEST_PICKS, _MOST_PICKS = 20, 300
-_FIRST_WAIT = 4.0  # seconds for the model's first picks, before other rows stand in
+_FIRST_WAIT = 3.0  # seconds for the model's first picks, before other rows stand in
 _MOST_STAND_INS = 2
 _TAB_LIFE = 150.0  # a browser may wake a hidden tab only once a minute
 _IDLE_CHECK = 3.0
