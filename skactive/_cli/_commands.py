@@ -1,5 +1,6 @@
 """The sub-commands. Each opens the campaign, calls it, and says what happened."""
 
+import signal
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable
@@ -31,12 +32,16 @@ def label(flags: Namespace) -> None:
         )
     audit = f", with {job.recipe.audit:,} random rows to measure the model" * bool(job.recipe.audit)
     say(f"Campaign: {job.path}{audit}.")
-    job.campaign.serve(
-        port=flags.port or 0,
-        open_browser=not flags.no_browser,
-        labeler=flags.labeler,
-        columns=columns_to_show(job.recipe, job.file),
-    )
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as Ctrl-C does
+    try:
+        job.campaign.serve(
+            port=flags.port or 0,
+            open_browser=not flags.no_browser,
+            labeler=flags.labeler,
+            columns=columns_to_show(job.recipe, job.file),
+        )
+    finally:
+        signal.signal(signal.SIGTERM, before)
     say(f"Every answer is saved. To go on, run: {_command(flags, 'label')}")
     say(f"For the results, run: {_command(flags, 'status')}")
 
