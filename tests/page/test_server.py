@@ -166,9 +166,10 @@ def test_what_cannot_be_served_is_refused_at_once(tmp_path):
         Campaign(tmp_path / "other.db", learner, X).serve(open_browser=False)
 
 
-def test_ctrl_c_ends_the_command_and_its_worker(start, tmp_path, ctrl_c):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_command_and_its_worker(start, tmp_path, ctrl_c, stop):
     (tmp_path / "data.csv").write_text("size\n1\n2\n3\n")
     process = start(tmp_path / "data.csv", "--numbers").process
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     assert "To go on, run: skactive label" in process.stdout.read()
     assert process.wait() == 0

@@ -42,7 +42,8 @@ const pattern = (words) =>
 /** The part of a long text in which the first of the words is. */
 function around(text, words) {
   const start = words.length ? Math.max(0, text.search(pattern(words)) - 80) : 0;
-  return `${start ? "…" : ""}${text.slice(start, start + 600)}`;
+  const end = start + 600;
+  return `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
 }
 
 function marked(text, words) {
