@@ -32,8 +32,8 @@ random labels, and two seeds. The settings were chosen on the sets marked †.
 
 .. include:: results/command_models_tables.table
 
-The forest is best on three of the nine tables, and extra trees beat it on five. It is used as it is never
-far behind.
+The forest is best on three of the nine tables, and extra trees beat it on five. It is used since it is at
+most about 5 points behind the best.
 
 .. include:: results/command_models_texts.table
 

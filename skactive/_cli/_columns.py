@@ -12,6 +12,7 @@ from skactive._cli._features import date_format_of, spread_sample
 from skactive._cli._recipe import Recipe
 from skactive._cli._task import named_classes, split_names
 from skactive._cli.files import DataFile
+from skactive._cli.files.numbers import is_number
 from skactive.campaign._cells import fold
 from skactive.campaign._values import preview
 
@@ -22,7 +23,7 @@ _LIKE_LABELS = re.compile(
     r"|answer|decision|included?|relevant"
 )
 _FEATURE_TYPES = ("number", "date", "category", "text")
-_PLAIN_NUMBER = r"0|-?[1-9][0-9]{0,14}"  # which a spreadsheet leaves as it is
+_PLAIN_NUMBER = r"(0|-?[1-9][0-9]{0,14})(\.0)?"  # as a spreadsheet or pandas saves a whole number
 _SAMPLED = 2_000
 _NAMED = 30
 
@@ -171,6 +172,8 @@ def _found_inputs(
         if file.kind == "references" or {"title", "abstract"} <= by_name.keys():
             return {by_name[name]: "text" for name in ("title", "abstract") if name in by_name}
     types = {name: _type_of(file, name) for name in free}
+    # Reading these as numbers fails with the row of the stray cell.
+    types |= {x: "number" for x in free if types[x] != "number" and _is_nearly_numbers(file, x)}
     usable = {name: kind for name, kind in types.items() if kind != "empty"}
     texts = [name for name, kind in usable.items() if kind == "text"]
     if flags.features is None:
@@ -232,6 +235,11 @@ def _type_of(file: DataFile, column: str) -> str:
     if words.mean() >= 3 and distinct > min(len(cells) / 2, 50):
         return "text"
     return "name" if distinct > max(0.9 * len(cells), 20) else "category"
+
+
+def _is_nearly_numbers(file: DataFile, column: str) -> bool:
+    distinct = spread_sample(file.cells[column].dropna(), _SAMPLED).unique()[:100]
+    return len(distinct) > 10 and sum(map(is_number, distinct)) >= 0.9 * len(distinct)
 
 
 def _checked(recipe: Recipe) -> Recipe:

@@ -10,6 +10,7 @@ from skactive._cli._columns import are_plain_numbers, visible_columns
 from skactive._cli._recipe import Recipe
 from skactive._cli.files import DataFile
 from skactive._cli.files.numbers import is_missing_marker, is_number
+from skactive.campaign._values import preview
 
 _ORDER_ROWS = 100
 _REFERENCE_COLUMNS = ("authors", "year", "journal", "doi")
@@ -19,9 +20,11 @@ def ids_of(recipe: Recipe, file: DataFile) -> np.ndarray:
     if recipe.id is None:
         return np.arange(len(file.cells))
     cells = _cells(file, recipe.id)
-    faults = {"is empty": cells.isna(), "is that of an earlier row": cells.duplicated()}
+    faults = {"is empty": cells.isna()}
     if recipe.ids_are_numbers:
         faults["is not a whole number, as the campaign's ids are"] = ~are_plain_numbers(cells)
+        cells = cells.str.removesuffix(".0")
+    faults["is that of an earlier row"] = cells.duplicated()
     for fault, is_faulty in faults.items():
         if is_faulty.any():
             raise ValueError(
@@ -29,7 +32,7 @@ def ids_of(recipe: Recipe, file: DataFile) -> np.ndarray:
                 f"{recipe.id!r} {fault}. Give each row an id of its own. A new campaign can do "
                 "without --id."
             )
-    return cells.to_numpy().astype(np.int64 if recipe.ids_are_numbers else object)
+    return cells.to_numpy(np.int64 if recipe.ids_are_numbers else object)
 
 
 def order_of(recipe: Recipe, file: DataFile) -> list[list[int]]:
@@ -69,6 +72,11 @@ def inputs_of(recipe: Recipe, file: DataFile) -> Any:
     if recipe.mode == "text":
         parts = [_cells(file, name).tolist() for name in recipe.inputs]
         texts = ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
+        if not any(texts):
+            raise ValueError(
+                f"{file.path.name} has no text in {preview(recipe.inputs)}. Check the file, or "
+                "name another column with --text."
+            )
         if recipe.guesses is None:
             return texts
         columns[next(iter(recipe.inputs))] = pd.Series(texts, dtype=object)
@@ -127,5 +135,6 @@ def _numbers(file: DataFile, column: str) -> np.ndarray:
     row = next((row for row, cell in filled.items() if not is_number(cell)), filled.index[-1])
     raise ValueError(
         f"{file.path.name}, row {file.rows[row]}: the column {column!r} must hold numbers of one "
-        f"kind, but has {cells[row]!r:.60}. Correct the cell, or empty it."
+        f"kind, but has {cells[row]!r:.60}. Correct the cell, or empty it. A new campaign can "
+        "also leave the column out with --ignore, or take it as categories if --features names it."
     )

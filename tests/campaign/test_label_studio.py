@@ -316,6 +316,12 @@ def test_the_question_is_found_among_others(warm, export):
     assert [warm.labels[id_] for id_ in IDS[:4]] == ["bug", "bug", "a/other", "b/other"]
 
 
+def test_answers_under_a_controls_older_name_are_not_dropped(warm, export):
+    renamed = export(task(0, note(result=[result(["bug"], "topic")])), task(1, note("bug")))
+    with pytest.raises(ValueError, match="several questions, 'topic', 'label'"):
+        warm.import_labels(renamed)
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [

@@ -71,6 +71,7 @@ SAME = {
     "padded title": ("Tickets,,,\n" + CLEAN, "row 2"),
     "facts above": ("Exported:,today,by us\nRows:,4\n\n" + CLEAN, "row 4"),
     "units": (f"{HEADER}\n,,EUR,\n{BODY}", "'EUR'"),
+    "units and dashes": (f"{HEADER}\n-,-,EUR,-\n{BODY}", "'EUR'"),
     "total": (CLEAN + "Total,,42,\n", "row 6"),
     "remarks": (CLEAN + "\nSource: help desk\nChecked twice\n", "rows 7, 8"),
     "joined": (written(ROWS[:3]) + "\ufeff" + written([ROWS[0], *ROWS[3:]]), "row 4"),
@@ -285,7 +286,13 @@ def test_numbers(read, cells, decimal, numbers):
 
 
 @pytest.mark.parametrize(
-    "rows", ["id,x\na,980\nb,1.250", 'id,x\na,9\nb,"1,251"', "id;x\na;9\nb;1.251"]
+    "rows",
+    [
+        "id,x\na,980\nb,1.250",
+        'id,x\na,9\nb,"1,251"',
+        "id;x\na;9\nb;1.251",
+        "id\tx\tsize\na\t\t2,5\nb\t1.251\t3",
+    ],
 )
 def test_an_ambiguous_number_names_its_row_and_the_flag(read, rows):
     with pytest.raises(ValueError, match=r"column 'x', row 3: .*--decimal"):

@@ -89,6 +89,12 @@ def test_a_table_takes_numbers_categories_dates_and_gaps(run):
     assert "row 3: the column 'size'" in run.fails("predict", "t.csv", "new.csv")
 
 
+def test_one_stray_cell_does_not_turn_numbers_into_categories_in_silence(run):
+    write("t.csv", size=[*range(15), "about 4", *range(14)], kind=["a", "b"] * 15)
+    assert "row 17: the column 'size'" in run.fails("label", "t.csv")
+    assert "categories: 'size'" in run("label", "t.csv", "--features", "size")
+
+
 def test_a_table_with_text_exports_a_model_for_plain_frames(run):
     pd = pytest.importorskip("pandas")
     write(
@@ -121,6 +127,7 @@ def test_a_full_column_of_labels_is_neither_used_nor_shown(run, name):
         ([], "'question', 'reply'. Choose with --text"),
         (["--text", "questoin"], "--text: t.csv has no column 'questoin'"),
         (["--text", "reply", "--id", "kind"], "row 5: the id in the column 'kind'"),
+        (["--text", "blank"], "no text in 'blank'"),
         (["--classes", "a,b", "--numbers"], "only one of"),
         (["--classes", "names.txt"], "no file names.txt"),
         (["--text", "reply", "--confidence", "kind"], "--guesses"),
@@ -128,7 +135,7 @@ def test_a_full_column_of_labels_is_neither_used_nor_shown(run, name):
     ],
 )
 def test_what_is_ambiguous_or_wrong_names_its_flag(run, flags, message):
-    write("t.csv", question=TEXTS, reply=TEXTS[::-1], kind=TOPICS)
+    write("t.csv", question=TEXTS, reply=TEXTS[::-1], kind=TOPICS, blank=[""] * 60)
     assert message in run.fails("label", "t.csv", *flags, *TFIDF)
 
 

@@ -88,6 +88,14 @@ def test_rows_may_move_only_if_they_have_ids(run):
     assert "sorted, inserted" in run.fails("label", "without.csv", "--accept-changes")
 
 
+def test_ids_that_pandas_saved_as_floats_are_the_same_ids(run):
+    write("t.csv", id=range(60), text=TEXTS, label=partly(TOPICS, 3))
+    run("label", "t.csv", *TFIDF)
+    write("t.csv", id=map(float, range(60)), text=TEXTS)
+    run("label", "t.csv")
+    assert run.campaign.labels == dict(enumerate(TOPICS[:3]))
+
+
 def test_adding_guesses_does_not_let_edited_rows_through(run):
     write("t.csv", text=TEXTS, model=TOPICS)
     run("label", "t.csv", *TFIDF)

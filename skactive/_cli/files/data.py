@@ -1,13 +1,14 @@
 """What `read_data` takes and returns."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from skactive._cli.files.numbers import column_numbers
+from skactive._cli.files.numbers import column_numbers, has_decimal_commas
 from skactive._cli.files.table import listing
 from skactive.campaign._cells import fold
 
@@ -62,9 +63,10 @@ class DataFile:
         cells = self.cells[column].to_numpy()
         stored = self.stored_numbers.get(column, np.full(len(cells), np.nan))
         is_text = np.isnan(stored)
+        rows = self.rows[is_text]
         try:
             parsed = column_numbers(
-                cells[is_text], self.rows[is_text], self.decimal, self.separator
+                cells[is_text], rows, self.decimal, self.separator, commas=self._has_decimal_commas
             )
         except ValueError as error:
             raise ValueError(f"{self.path.name}, column {column!r}, {error}") from error
@@ -73,3 +75,7 @@ class DataFile:
         numbers = stored.copy()
         numbers[is_text] = parsed
         return None if np.isnan(numbers).all() else numbers
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        return has_decimal_commas(self.cells.head(20).to_numpy().ravel())

@@ -13,6 +13,7 @@ from skactive.campaign._cells import fold
 
 TOP_ROWS = 50  # the header is among these
 SAMPLE_ROWS = 2000
+_NO_UNIT = "-"
 
 _USUAL_NAME = re.compile(
     r"(text|sentence|utterance|message|comment|review|tweet|question|query|body|content|title"
@@ -71,10 +72,11 @@ def find_header(
 
 def is_units_row(cells: np.ndarray) -> bool:
     """Whether the first row has only words, such as "kg", and each above a column of numbers."""
-    above = [(x, cells[1:, i]) for i, x in enumerate(cells[0]) if x]
-    return len(cells) > 3 and all(
-        not (_is_value(cell) or is_missing_marker(cell)) and _holds_values(below)
-        for cell, below in above
+    filled = [(x, _holds_values(cells[1:, i])) for i, x in enumerate(cells[0]) if x]
+    is_above_values = len(cells) > 3 and any(has_values for _, has_values in filled)
+    return is_above_values and all(
+        cell == _NO_UNIT or (has_values and not (_is_value(cell) or is_missing_marker(cell)))
+        for cell, has_values in filled
     )
 
 

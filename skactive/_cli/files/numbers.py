@@ -36,10 +36,17 @@ def is_number(cell: str) -> bool:
     return bool(_readings(cell))
 
 
+def has_decimal_commas(cells: np.ndarray) -> bool:
+    return "," in decimal_marks(_bare(x)[0] for x in cells if x and "," in x and is_number(x))
+
+
 def column_numbers(
-    cells: np.ndarray, rows: np.ndarray, decimal: str | None, separator: str | None
+    cells: np.ndarray, rows: np.ndarray, decimal: str | None, separator: str | None, *, commas: bool
 ) -> np.ndarray | None:
-    """Floats with NaN for missing cells, or None if any other cell is not a number."""
+    """Floats with NaN for missing cells, or None if any other cell is not a number.
+
+    `commas` says that the file has decimal commas elsewhere.
+    """
     if not all(is_missing_marker(x) or is_number(x) for x in islice(filter(None, cells), 5)):
         return None
     if (plain := _plain_numbers(cells, decimal)) is not None:
@@ -58,6 +65,7 @@ def column_numbers(
         shown = decimal_marks(texts)
         mark = shown.pop() if len(shown) == 1 else decimal
         likely = set() if mark or shown else infer_decimal_marks(texts, separator)
+        likely -= {"."} if commas else set()
         for i in unclear:
             try:
                 if not mark:

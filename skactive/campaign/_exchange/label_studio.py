@@ -274,16 +274,18 @@ def _choose_control(
     file: SheetFile, controls: dict[str, dict[int, list[Any]]]
 ) -> dict[int, list[Any]]:
     """The only control, the one that is named as ours, or the only one with a known class."""
-    if _CONTROL in controls or len(controls) < 2:
-        return controls.get(_CONTROL) or next(iter(controls.values()), {})
+    if len(controls) < 2:
+        return next(iter(controls.values()), {})
     known = {fold(word) for word in file.known_words if isinstance(word, str)}
     with_classes = [
         answers
         for answers in controls.values()
         if any(isinstance(x, str) and fold(x) in known for each in answers.values() for x in each)
     ]
-    if len(with_classes) == 1:
-        return with_classes[0]
+    chosen = controls.get(_CONTROL) or (with_classes[0] if len(with_classes) == 1 else {})
+    # Classes that are never given beside the chosen control's may be its own, under an older name.
+    if chosen and not any(chosen.keys().isdisjoint(each) for each in with_classes):
+        return chosen
     raise ValueError(
         f"Nothing was imported from {file.name}: its annotations answer several questions, "
         f"{preview(controls)}, and a campaign takes one. In the file, replace that one's name, its "
