@@ -25,8 +25,8 @@ def check_headers(file: DataFile, left_out: list[str]) -> None:
     pairs = zip(file.cells["file"], image_paths(file), strict=True)
     if names := [name for name, path in pairs if name not in known and not _opens(path)]:
         raise ValueError(
-            f"These files cannot be read as images: {preview(names)}. Repair or remove them, or "
-            "pass --skip-unreadable."
+            "These files cannot be read as images, or have over 178 million pixels: "
+            f"{preview(names)}. Repair or remove them, or pass --skip-unreadable."
         )
 
 

@@ -15,7 +15,7 @@ from charset_normalizer import from_bytes
 from skactive._cli.files.data import DataFile, Kind, ReadOptions
 from skactive._cli.files.delimited import read_delimited
 from skactive._cli.files.images import SUFFIXES, read_images
-from skactive._cli.files.limits import check_limit
+from skactive._cli.files.limits import LIMITS, check_limit
 from skactive._cli.files.parquet import read_parquet
 from skactive._cli.files.records import read_records
 from skactive._cli.files.references import FIRST_TAG, read_references
@@ -118,16 +118,16 @@ def _unpacked(path: Path) -> bytes:
     content = path.read_bytes()
     if not content.startswith(b"\x1f\x8b"):
         return content
-    unpacked = io.BytesIO()
     try:
         with gzip.open(io.BytesIO(content)) as file:
-            while unpacked.write(file.read(2**24)):
-                check_limit("bytes", unpacked.tell(), "bytes when unpacked")
+            # Seeking stops at the end, and keeps nothing in memory.
+            check_limit("bytes", file.seek(LIMITS["bytes"] + 1), "bytes when unpacked")
+            file.rewind()
+            return file.read()
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(
             f"The gzip file is damaged or cut off ({error}). Copy it again."
         ) from error
-    return unpacked.getvalue()
 
 
 def _decoded(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
