@@ -1,5 +1,7 @@
 """The `skactive` command. Only its sub-commands need the extra `label`, so they load late."""
 
+import os
+import sys
 import warnings
 from argparse import Namespace
 from importlib.util import find_spec
@@ -25,6 +27,9 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.showwarning = show_warning
             warnings.filterwarnings("ignore", module="sklearn")  # the user did not choose the model
             _run(flags)
+    except BrokenPipeError:  # as in `skactive status DATA | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        raise SystemExit(1) from None
     except (ValueError, OSError, ImportError, MemoryError) as error:
         complain(error)
         raise SystemExit(1) from None

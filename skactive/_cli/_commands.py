@@ -8,7 +8,7 @@ from functools import partial
 
 from skactive._cli._encoder import BUILT_IN, cache_path
 from skactive._cli._job import Job, open_job, read_options
-from skactive._cli._messages import command, in_flags, say
+from skactive._cli._messages import command, counted, in_flags, say
 from skactive._cli._outputs import SHEETS, check_is_not_data, write_model, write_predictions
 from skactive._cli._recipe import Recipe
 from skactive._cli._rows import columns_to_show
@@ -25,6 +25,8 @@ _LISTED = 20
 def label(flags: Namespace) -> None:
     job = open_job(flags)
     say(f"Data: {len(job.ids):,} {_describe(job.recipe)}")
+    if classes := job.campaign.task.classes:
+        say(f"{'Tags' if job.recipe.task == 'tags' else 'Classes'}: {preview(classes, _LISTED)}.")
     say(f"Model: {job.model_name}.")
     if job.recipe.encoder not in BUILT_IN:
         say(
@@ -84,7 +86,7 @@ def export(flags: Namespace) -> None:
             labeler=flags.labeler,
             again="suspect" if flags.suspects else bool(flags.again),
         )
-        say(f"Wrote {len(ids):,} rows to {path}.")
+        say(f"Wrote {counted(len(ids), 'row')} to {path}.")
         say(f"When they are labelled, run: {_command(flags, 'import', path)}")
     elif flags.predictions or flags.max_error is not None:
         job.check_has_model()
@@ -93,7 +95,7 @@ def export(flags: Namespace) -> None:
         say(f"Wrote the predictions for {rows} to {path}.")
     else:
         campaign.export_labels(path, columns=every)
-        say(f"Wrote {len(campaign.labels):,} labels to {path}.")
+        say(f"Wrote {counted(len(campaign.labels), 'label')} to {path}.")
         say(f"For the model's predictions, run: {_command(flags, 'predict')}")
 
 
@@ -106,7 +108,8 @@ def import_(flags: Namespace) -> None:
     job = open_job(flags, reads_other_file=True)
     campaign = job.campaign
     if flags.undo:
-        say(f"Took back the last import, which had labelled {len(campaign.undo_import()):,} rows.")
+        undone = counted(len(campaign.undo_import()), "row")
+        say(f"Took back the last import, which had labelled {undone}.")
         return
     store = partial(
         campaign.import_labels,
@@ -137,7 +140,7 @@ def predict(flags: Namespace) -> None:
     source = file.path.resolve()
     path = flags.output or source.with_name(f"{source.stem}.predictions.csv")
     write_predictions(job, file, path, flags)
-    say(f"Wrote the predictions for {len(file.cells):,} rows to {path}.")
+    say(f"Wrote the predictions for {counted(len(file.cells), 'row')} to {path}.")
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {

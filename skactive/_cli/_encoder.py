@@ -24,7 +24,16 @@ def with_encoder(recipe: Recipe, asked: str | None, texts: list[str], notes: lis
     plain = "pixels" if recipe.mode == "images" else "tfidf"
     if asked is None and recipe.encoder is None:
         return _with_default(replace(recipe, encoder=plain), texts, notes)
-    name = recipe.encoder if asked is None else asked
+    chosen = _with_named(recipe, recipe.encoder if asked is None else asked, plain)
+    if recipe.encoder not in (None, chosen.encoder):
+        notes.append(
+            f"From now on this campaign uses {chosen.encoder}. To go back, pass --encoder "
+            f"{recipe.encoder}."
+        )
+    return chosen
+
+
+def _with_named(recipe: Recipe, name: str | None, plain: str) -> Recipe:
     if name is not None and name.lower() in BUILT_IN:
         if name.lower() != plain:
             raise ValueError(f"--encoder {name} is not for this data. Pass --encoder {plain}.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skactive._cli._columns import MISSING_LABELS
+from skactive._cli._messages import counted
 from skactive._cli._recipe import Recipe
 from skactive._cli.files import DataFile
 from skactive.campaign import Campaign
@@ -53,7 +54,7 @@ def import_held_labels(
     if not (report.added or report.corrected):
         return []
     changed = f", and changed {len(report.corrected):,}" * bool(report.corrected)
-    return [*notes, f"Took {len(report.added):,} labels from {column!r}{changed}."]
+    return [*notes, f"Took {counted(len(report.added), 'label')} from {column!r}{changed}."]
 
 
 def _label_cells(recipe: Recipe, file: DataFile, classes: list[Any]) -> tuple[list[Any], list[str]]:

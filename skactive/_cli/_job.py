@@ -15,12 +15,13 @@ from skactive._cli._columns import columns_in_flags, with_columns
 from skactive._cli._encoder import with_encoder
 from skactive._cli._held import import_held_labels
 from skactive._cli._images import check_headers, unreadable_images
-from skactive._cli._messages import command, say
+from skactive._cli._messages import command, counted, say
 from skactive._cli._models import Encoding, encoding_for, learner_for, texts_in
 from skactive._cli._recipe import Recipe, is_there, locate, relative_path
 from skactive._cli._task import named_classes, spelled_as, split_names, with_task
 from skactive._cli.files import DataFile, ReadOptions, read_data
 from skactive.campaign import Campaign
+from skactive.campaign._cells import fold
 from skactive.campaign._values import preview
 
 _AUDIT_ROWS, _AUDIT_SHARE, _LEAST_AUDIT = 300, 0.1, 5
@@ -78,7 +79,10 @@ def open_job(flags: Namespace, *, reads_other_file: bool = False) -> Job:
     if stored is None and flags.command != "label":
         start = command("label", data, *(["--campaign", path] if flags.campaign else []))
         lack = "There is no campaign" if is_new else "`skactive label` has never opened"
-        raise FileNotFoundError(f"{lack} {path}. Start with `{start}`, or pass --campaign FILE.")
+        raise FileNotFoundError(
+            f"{lack} {path}. Each command takes the data first. If that is {data.name}, start with "
+            f"`{start}`, or pass --campaign FILE."
+        )
     old = stored or Recipe()
     place = relative_path(data, path)
     read = old.read if Path(place).suffix == Path(old.data).suffix else {}
@@ -139,18 +143,22 @@ def _bring_up_to_date(job: Job, stored: Recipe | None, flags: Namespace, notes: 
             f"The labels in {job.path} are of another kind ({campaign.task.kind}). Pass the flag "
             "for those, or start another campaign with --campaign FILE."
         )
+    removed = split_names(flags.remove_classes or "")
+    if removed:
+        campaign.remove_classes(removed)
     if added := [*names, *filter(None, [recipe.find])]:
         campaign.add_classes(added)
     known = _class_names(campaign)
-    named = [spelled_as(known, name) for name in names]
-    job.recipe = recipe = replace(recipe, classes=list(dict.fromkeys([*old.classes, *named])))
+    named = [name for name in old.classes if fold(name) not in map(fold, removed)]
+    named += [spelled_as(known, name) for name in names]
+    job.recipe = recipe = replace(recipe, classes=list(dict.fromkeys(named)))
     if recipe.labels in job.file.cells:  # once the campaign has them, the column may be removed
         notes += import_held_labels(campaign, recipe, job.file, job.ids, bool(flags.new_classes))
     if recipe.task == "find" and len(campaign.task.classes) < 2:
         campaign.add_classes([_opposite_of(str(recipe.find))])
     if flags.release:
         campaign.release(freed := [*campaign.pending.tolist(), *campaign.skipped.tolist()])
-        notes.append(f"Released {len(freed):,} rows.")
+        notes.append(f"Released {counted(len(freed), 'row')}.")
     if unreadable := recipe.unreadable and sorted({*recipe.unreadable} & {*job.ids}):
         campaign.withdraw(unreadable)
         campaign.skip(unreadable)

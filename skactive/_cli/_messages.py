@@ -59,6 +59,11 @@ _REMEDIES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"audit_size=(\d+)", r"--audit \1"),
     (r"with audit_size", "with --audit N"),
     (r",? from query\((audit=True)?\)", " with `skactive label`"),
+    (
+        r"Accepting predictions needs a classifier, .*",
+        "--max-error is for classes and tags. For numbers, `skactive status` has the error's size.",
+    ),
+    (r"Label an audit of about ([\d,]+)", r"Label an audit of about \1, with --audit N"),
     (r"max_error=([\d.]+)", r"--max-error \1"),
     (r"\bmax_error\b", "--max-error"),
     # Batches and labellers.
@@ -99,6 +104,10 @@ def complain(error: BaseException) -> None:
 def show_warning(message: Any, *where: Any, **more: Any) -> None:
     """In place of `warnings.showwarning`, which quotes a line of source."""
     print(printable(f"Caution: {in_flags(str(message))}"), file=sys.stderr)
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def command(*words: Any) -> str:

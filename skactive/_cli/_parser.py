@@ -40,7 +40,10 @@ def parse(arguments: list[str] | None) -> Namespace:
         _OWN_FLAGS[name](each)
         _add_shared(each, starts=name == "label")
     parser.set_defaults(**dict.fromkeys(vars(own["label"].parse_args(["."]))))
-    flags = parser.parse_args(arguments)
+    flags, extra = parser.parse_known_args(arguments)
+    if extra:
+        hint = "" if extra[0].startswith("-") else ". Put a value that has spaces in quotes"
+        own.get(flags.command, parser).error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     if not 10 <= flags.demo_labels <= 1000 or flags.demo_splits < 1:
         parser.error("--labels must be from 10 to 1000, and --splits at least 1")
     return flags
@@ -79,6 +82,7 @@ def _add_names(group: Any) -> None:
 def _add_label(parser: ArgumentParser) -> None:
     task = parser.add_argument_group("the task, by default classes that you name on the way")
     _add_names(task)
+    task.add_argument("--remove-classes", metavar="NAMES", help="forget classes that no row has")
     _switch(task.add_argument, "--numbers", "a number for each row")
     task.add_argument("--find", metavar="CLASS", help="screening: find nearly all of one class")
     add = parser.add_argument_group("the columns; separate several with commas").add_argument

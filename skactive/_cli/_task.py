@@ -35,8 +35,20 @@ def with_task(recipe: Recipe, flags: Namespace, file: DataFile, *, is_new: bool)
         return replace(recipe, task="find", find="include")
     if asked == ["tags"] and len(names) < 2:
         raise ValueError("--tags needs two names or more. For one, pass --classes yes,no.")
+    if asked == ["class"] and len(names) == 1:
+        _check_is_one_name(names[0], file)
     find = flags.find and spelled_as(names, clean(flags.find))
     return replace(recipe, task=next(iter(asked), "class"), find=find)
+
+
+def _check_is_one_name(name: str, file: DataFile) -> None:
+    if fold(name) in map(fold, file.cells):
+        raise ValueError(
+            f"--classes takes the names of the classes, and {name!r} is a column. To start from "
+            "the labels in it, pass it as --labels."
+        )
+    if ";" in name or "|" in name:
+        raise ValueError(f"--classes has only one name, {name!r}. Separate names with commas.")
 
 
 def named_classes(flags: Namespace) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from tqdm import tqdm
 
 _campaign: Any = None  # in the worker: its own copy, which shares the file
 
@@ -62,6 +63,7 @@ def _begin(lifeline: Any) -> None:
 
     threading.Thread(target=end_with_the_server, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server gets Ctrl-C too, and ends this
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which is reported as leaked
 
 
 def _keep(copy: bytes) -> None:

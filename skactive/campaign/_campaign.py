@@ -16,7 +16,7 @@ from skactive._stats import Estimate
 from skactive._typing import BoolArray, Rows
 from skactive.campaign import _exporting, _importing, _search
 from skactive.campaign._answers import Answers
-from skactive.campaign._classes import Task, add_classes, task_of
+from skactive.campaign._classes import Task, add_classes, remove_classes, task_of
 from skactive.campaign._data import Data
 from skactive.campaign._importing import ImportReport
 from skactive.campaign._matching import LabelOptions
@@ -261,6 +261,13 @@ class Campaign:
         letter case, is left as it is. Rows that were labelled earlier do not have a new tag.
         """
         return add_classes(self._project, names)
+
+    def remove_classes(self, names: Iterable[Any]) -> None:
+        """Forget classes that were added by mistake. No row may have them, and tags stay.
+
+        A class that the learner's model describes stays known until it is removed there too.
+        """
+        remove_classes(self._project, names)
 
     def teach(
         self, ids: Any, labels: Any, *, labeler: str | None = None, picked: bool = False

@@ -1,4 +1,4 @@
-"""What a campaign's labels are, and making more classes or tags known."""
+"""What a campaign's labels are, and changing which classes or tags are known."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from skactive.campaign._model import SyncedLearner
 from skactive.campaign._project import Project
 from skactive.campaign._store.file import set_setting
 from skactive.campaign._store.records import Ledger
-from skactive.campaign._values import check_tags, preview
+from skactive.campaign._values import check_tags, preview, values_of
 
 
 class Task(NamedTuple):
@@ -48,6 +48,24 @@ def add_classes(project: Project, names: Any) -> list[Any]:
             # The order is that of `known`, as a class's place decides its key.
             set_setting(db, "classes", [*known, *new])
     return found
+
+
+def remove_classes(project: Project, names: Any) -> None:
+    model, given = project.model, _checked_names(names)
+    with project.file.transaction(write=True) as db:
+        ledger = project.read(db)
+        known = model.classes(ledger)
+        found = _as_stored(given, known)
+        if unknown := [name for name in found if name not in known]:
+            raise ValueError(f"There is no class {preview(unknown)}. There are {preview(known)}.")
+        if ledger.tags is not None:
+            raise ValueError("A tag cannot be removed, as it is a part of every label. Leave it.")
+        used = {value for label in ledger.counted_answers for value in values_of(label)}
+        if kept := [name for name in found if name in used]:
+            raise ValueError(f"Some rows are labelled {preview(kept)}. Correct those first.")
+        if model.fixed_classes is not None:
+            raise ValueError(f"The learner's `classes` name {preview(found)}. Remove them there.")
+        set_setting(db, "classes", [name for name in known if name not in found])
 
 
 def _checked_names(names: Any) -> list[Any]:

@@ -90,7 +90,8 @@ def why_too_small(n_audited: int, max_error: float, confidence: float) -> str | 
         return None
     return (
         f"Nothing is accepted: an error rate of at most {100 * max_error:g}% takes at least "
-        f"{needed:,} audited rows to show, and there are {n_audited:,}. Label about {4 * needed:,}."
+        f"{needed:,} audited rows to show, and there are {n_audited:,}. Label an audit of about "
+        f"{4 * needed:,}."
     )
 
 

@@ -129,6 +129,17 @@ def test_added_classes_are_kept_and_leave_the_others_in_their_places(warm, path)
     assert warm.status().class_counts["Spam"] == 0
 
 
+def test_a_class_is_removed_only_while_no_row_has_it(warm, path):
+    warm.add_classes(["bgu", "spam"])
+    warm.teach(IDS[5:6], ["bgu"])
+    for names, message in (["spam", "bgu"], "labelled 'bgu'"), (["ham"], "no class 'ham'"):
+        with pytest.raises(ValueError, match=message):
+            warm.remove_classes(names)
+    warm.teach(IDS[5:6], ["bug"])
+    warm.remove_classes(["BGU"])
+    assert open_tickets(path).task.classes == ["bug", "billing", "café", "spam"]
+
+
 def test_a_sheet_must_keep_to_classes_that_were_named(cold, tmp_path):
     cold.add_classes(["bug", "billing"])
     (sheet := tmp_path / "in.csv").write_text("id,label\n00000,Bug\n00001,invoice\n")

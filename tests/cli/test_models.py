@@ -52,6 +52,8 @@ def test_guesses_are_never_shown_and_a_new_class_still_fits(run):
     run.campaign.teach(range(40), TOPICS[:40])
     assert len(run.campaign.query(3)) == 3
     assert agreement(predictions(run, "t.csv"), TOPICS) > 0.9
+    run("label", "t.csv", "--classes", "bgu")
+    assert "'account'." in run("label", "t.csv", "--remove-classes", "bgu")
     assert "never shown" in run.fails("label", "t.csv", "--show", "llm")
 
 
@@ -128,6 +130,9 @@ def test_a_full_column_of_labels_is_neither_used_nor_shown(run, name):
         (["--text", "questoin"], "--text: t.csv has no column 'questoin'"),
         (["--text", "reply", "--id", "kind"], "row 5: the id in the column 'kind'"),
         (["--text", "blank"], "no text in 'blank'"),
+        (["--classes", "Kind"], "pass it as --labels"),
+        (["--classes", "a;b"], "with commas"),
+        (["--classes", "a,", "b"], "in quotes"),
         (["--classes", "a,b", "--numbers"], "only one of"),
         (["--classes", "names.txt"], "no file names.txt"),
         (["--text", "reply", "--confidence", "kind"], "--guesses"),
@@ -195,5 +200,5 @@ def test_english_gets_the_pretrained_encoder(run):
     run.campaign.teach([3], ["balance"])
     assert predictions(run, "t.csv") == ["lost_card", "bank_transfer", "password", "balance"]
     assert exported_model(run, "t.csv").predict(["My Visa was stolen"]).tolist() == ["lost_card"]
-    assert "TF-IDF" in run("label", "t.csv", *TFIDF)
+    assert "To go back, pass --encoder sentence-transformers/" in run("label", "t.csv", *TFIDF)
     assert "TF-IDF" in run("label", "t.csv")

@@ -26,12 +26,15 @@ def test_a_campaign_resumes_with_no_flags_by_either_name_and_in_a_moved_folder(r
         assert run.page["columns"] == ["body"]
     run("label", "b/t.csv", "--classes", "Bug,account")
     assert run.campaign.task.classes == ["bug", "billing", "account"]
+    run("label", "b/t.csv", "--remove-classes", "Account")
+    assert "Classes: 'bug', 'billing'." in run("label", "b/t.csv")
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
         (["--numbers"], "is for classes"),
+        (["--remove-classes", "a,c"], "no class 'c'"),
         (["--tags", "a,b"], "is for classes"),
         (["--text", "other"], "learns from 'text'"),
         (["--id", "key"], "by their position"),

@@ -142,7 +142,9 @@ def test_skip_undo_new_classes_and_two_tabs(page, start, tmp_path):
     type_in(page, "Enter")
     expect(page.locator("#count")).to_have_text("1 labelled")
     second = shown_id(page)
-    type_in(page, "other", "Enter", "Escape", "Escape", "ArrowRight")
+    type_in(page, "ug", "Enter")  # a part of a name may be another class
+    expect(page.get_by_role("dialog")).to_contain_text("There is already “<b>bug</b>”")
+    type_in(page, "Escape", "Escape", "ArrowRight")
     assert shown_id(page) != second
     expect(page.get_by_role("option")).to_have_text([re.compile("<b>bug</b>")])
 
@@ -167,6 +169,16 @@ def test_skip_undo_new_classes_and_two_tabs(page, start, tmp_path):
     type_in(page, "ArrowRight")  # this tab still shows the row, and must not undo that answer
     expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
     assert stored(tmp_path) == {first: '"<b>bug</b>"'}
+
+
+def test_a_guessed_class_is_offered_before_it_is_known(page, start, tmp_path):
+    path = write(tmp_path, text=TEXTS, llm=TOPICS)
+    page.goto(start(path, *TFIDF, "--guesses", "llm", "--audit", 0).address)
+    expect(page.get_by_role("option")).to_have_count(3)
+    id_ = shown_id(page)
+    type_in(page, "Enter", "Enter")
+    expect(page.locator("#count")).to_have_text("1 labelled")
+    assert stored(tmp_path) == {id_: f'"{TOPICS[int(id_)]}"'}
 
 
 def test_suggestions_the_grid_the_history_and_the_results(page, start, tmp_path):
@@ -200,7 +212,7 @@ def test_suggestions_the_grid_the_history_and_the_results(page, start, tmp_path)
 
     page.get_by_role("link", name="History").click()
     corrected = tile_ids(page, "history")[1]
-    type_in(page, "ArrowDown", "anoter b", "Enter")
+    type_in(page, "ArrowDown", "anoter b", "ArrowDown", "Enter")
     wait_until_saved(page)
     assert stored(tmp_path) == labels | {corrected: '"another_b"'}
     type_in(page, "Control+z", "]")

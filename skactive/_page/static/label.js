@@ -10,6 +10,7 @@ export function labelView(showLike) {
   const preloaded = new WeakSet();
   let shown; // a row, or the text that says why there is none
   let suggestion;
+  let start;
   let classes;
 
   const withRow = (act) => () => session.hand.length && act(session.hand[0]);
@@ -33,7 +34,9 @@ export function labelView(showLike) {
     if (!row) picker.close();
     else if (isNew || (hasNews && picker.isUntouched())) {
       const onLabel = (label) => answer([row], label, true);
-      picker.open({ suggestion: row.suggestion, start: row.suggestion?.label, onLabel });
+      // Ticks that turned up while the labeller was reading would be saved unseen.
+      if (isNew || session.state.task.kind !== "tags") start = row.suggestion?.label;
+      picker.open({ suggestion: row.suggestion, start, onLabel });
       if (isNew || document.activeElement === document.body) focus();
     }
     [shown, suggestion, classes] = [now, row?.suggestion, known];

@@ -33,6 +33,7 @@ function show(name) {
     $(`nav [href="#${each}"]`).ariaCurrent = each === name ? "page" : null;
   }
   session.isShowingHand = name === "label";
+  say($("#undo kbd"), name === "label" ? "←" : "Ctrl Z");
   picker.close();
   scrollTo(0, 0);
   views[name].enter();
@@ -95,6 +96,7 @@ function showStatus() {
   say($("#labeler"), state.labeler && `as ${state.labeler}`);
   say($("#count"), `${state.nLabeled.toLocaleString("en")} labelled`);
   say($("#score"), progress?.score && scoreText(progress.score));
+  say($("#starting"), !progress && !problem && "The model is starting…");
   say($("#advice"), progress?.stop && `You can stop: ${progress.stop}.`);
   say($("#problem span"), problem && `The model has failed. Your labels are safe. ${problem.message}`, $("#problem"));
   $("#problem button").hidden = !problem?.hasRows;

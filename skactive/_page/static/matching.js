@@ -14,7 +14,7 @@ export function matching(names, typed) {
     (_, name) => name === typed.trim(),
     (text) => text === query,
     (text) => text.startsWith(query),
-    (text) => words.every((word) => ` ${text}`.includes(` ${word}`)),
+    (text) => beginsWords(query, text),
     (text) => words.every((word) => text.includes(word)),
     (text) => query.length > 3 && slips(query, text) === 1,
     (text) => query.length > 5 && slips(query, text) === 2,
@@ -26,6 +26,17 @@ export function matching(names, typed) {
     .sort((a, b) => a[1] - b[1])
     .map(([name]) => name);
 }
+
+/**
+ * Whether Enter may take `typed` for this name with no question. Otherwise it may be a new class, as
+ * “agrees” is beside “disagrees”. A later word counts `amongMany`, where typing is a search.
+ */
+export function isShortFor(typed, name, amongMany) {
+  const [query, text] = [folded(typed), folded(name)];
+  return text.startsWith(query) || (amongMany && beginsWords(query, text) && !/^(no|non|not) /.test(text));
+}
+
+const beginsWords = (query, text) => query.split(" ").every((word) => ` ${text}`.includes(` ${word}`));
 
 /** The fewest edits that turn `query` into a beginning of `text`. */
 function slips(query, text) {

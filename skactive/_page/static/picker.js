@@ -1,7 +1,7 @@
 // The answer field and its list of classes, which every view shares.
 
 import { $, count, element, fill, labelText, percent, rounded, say } from "./dom.js";
-import { folded, matching, readNumber } from "./matching.js";
+import { folded, isShortFor, matching, readNumber } from "./matching.js";
 import { ask } from "./server.js";
 import { notify, session } from "./session.js";
 
@@ -13,7 +13,7 @@ export const field = $("#answer");
 const [panel, list, hint, confirm] = ["#picker", "#options", "#picker-hint", "#confirm"].map((id) => $(id));
 
 let offer = null; // what `open` was given
-let options = []; // as listed: { name, key, chance, isNew }
+let options = []; // as listed: { name, key, chance, isNew, like }
 let marked = -1;
 let ticked = new Set();
 let isTouched = false;
@@ -103,7 +103,7 @@ function giveValues() {
 
 async function choose(option) {
   const asked = offer;
-  const name = option.isNew ? await addClass(option.name) : option.name;
+  const name = option.isNew ? await addClass(option) : option.name;
   if (name === null || offer?.onLabel !== asked.onLabel) return;
   if (task().kind === "class") return offer.onLabel(name);
   if (!ticked.delete(name)) ticked.add(name);
@@ -114,11 +114,12 @@ async function choose(option) {
 }
 
 /** The new class as the campaign spells it, or null. */
-async function addClass(name) {
+async function addClass({ name, like }) {
   const dialog = $("#question");
   const isTag = task().kind === "tags";
   const caution = isTag ? " The rows that you have labelled so far will not have it." : "";
-  say($("#question-text"), `Add “${name}” as a new ${isTag ? "tag" : "class"}?${caution}`);
+  const twin = like ? ` There is already “${like}”.` : "";
+  say($("#question-text"), `Add “${name}” as a new ${isTag ? "tag" : "class"}?${twin}${caution}`);
   dialog.returnValue = "";
   dialog.showModal();
   await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
@@ -150,21 +151,24 @@ function listed() {
   const first = [...new Set([...starts, ...chances.keys()])].filter((x) => classes.includes(x));
   const rest = classes.filter((name) => !first.includes(name));
   const ordered = [...first, ...rest.sort(new Intl.Collator([], { numeric: true }).compare)];
-  const option = (name, key) => ({ name, key, chance: chances.get(name) });
+  const guessed = [...chances.keys()].filter((name) => !classes.includes(name)); // by a column of guesses
+  const option = (name, key) => ({ name, key, chance: chances.get(name), isNew: guessed.includes(name) });
+  const unkeyed = (names) => names.slice(0, MOST_LISTED).map((name) => option(name));
   const typed = field.value.trim();
   if (typed) {
-    const isNew = !isFixed && !classes.some((name) => folded(name) === folded(typed));
-    const found = matching(ordered, typed).slice(0, MOST_LISTED).map((name) => option(name));
-    return isNew ? [...found, { name: typed, isNew }] : found;
+    const found = unkeyed(matching([...ordered, ...guessed], typed));
+    if (isFixed || found.some(({ name }) => folded(name) === folded(typed))) return found;
+    const add = { name: typed, isNew: true, like: found[0]?.name };
+    return found.length && isShortFor(typed, add.like, classes.length > N_KEYS) ? [...found, add] : [add, ...found];
   }
   if (classes.every((name) => /^\d$/.test(name))) {
-    return classes.toSorted().map((name) => option(name, name));
+    return [...classes.toSorted().map((name) => option(name, name)), ...unkeyed(guessed)];
   }
   // Where the names are codes, a digit must type, or “12” would give the first two classes.
   const hasKeys = 2 * classes.filter((name) => /^[-+]?\d/.test(name)).length <= classes.length;
   const [names, nKeys] = classes.length > N_KEYS ? [ordered, first.length] : [classes, N_KEYS];
   const keyAt = (i) => (hasKeys && i < Math.min(nKeys, N_KEYS) ? String(i + 1) : undefined);
-  return names.slice(0, MOST_LISTED).map((name, i) => option(name, keyAt(i)));
+  return [...names.slice(0, MOST_LISTED).map((name, i) => option(name, keyAt(i))), ...unkeyed(guessed)];
 }
 
 function render() {
@@ -195,6 +199,7 @@ function renderTitle() {
 
 function hintText() {
   const label = offer.suggestion?.label;
+  if (task().kind === "tags" && offer.start?.length) return "Some are ticked already. A second press unticks a tag.";
   if (hasList() || label == null) return "";
   const short = task().classes.length ? label : [label].flat().map(rounded);
   return `The model expects ${labelText(short)}.`;
