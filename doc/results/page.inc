@@ -18,6 +18,9 @@ fits and picks between two answers.
 
 .. include:: results/page.table
 
+In a pool of under 50,000 rows, the page waits up to 3 s for the model's first picks. In a larger one it starts
+with audit rows. These texts are short, and the whole file is read before the first row.
+
 .. _command-benchmark:
 
 The command's models

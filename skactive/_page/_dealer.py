@@ -14,6 +14,7 @@ from skactive._page._worker import Worker
 _AUDIT_EVERY = 4
 _FEWEST_PICKS, _MOST_PICKS = 20, 300
 _FIRST_WAIT = 3.0  # seconds for the model's first picks, before other rows stand in
+_LARGE_POOL = 50_000  # rows. Its first picks would come too late to wait for
 _MOST_STAND_INS = 2
 _TAB_LIFE = 150.0  # a browser may wake a hidden tab only once a minute
 _IDLE_CHECK = 3.0
@@ -49,7 +50,9 @@ class Dealer:
         self._campaign, self._worker = campaign, worker
         self._picks: list[Any] = []
         self._hands: dict[str, _Hand] = {}
-        self._n_dealt, self._waits_until = 0, time.monotonic() + _FIRST_WAIT
+        self._n_dealt = 0
+        is_large = len(campaign.search(n=_LARGE_POOL)) == _LARGE_POOL
+        self._waits_until = 0.0 if is_large else time.monotonic() + _FIRST_WAIT
         self._lock, self._has_news = threading.Lock(), threading.Event()
         self._is_closed = False
         threading.Thread(target=self._keep_picking, daemon=True).start()
