@@ -1,5 +1,6 @@
 # Sourced by the other scripts. It moves to the repository root.
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+unset PYTHONDONTWRITEBYTECODE  # or each process that a test starts compiles skactive again
 
 # use_environment FOLDER PIP_ARGUMENTS...
 # Activate a virtual environment. Make it and install into it first, unless that is already done.
