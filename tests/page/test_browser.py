@@ -134,7 +134,8 @@ def test_no_answer_is_lost_in_a_kill_and_a_restart(task, page, start, tmp_path):
 
 def test_skip_undo_new_classes_and_two_tabs(page, start, tmp_path):
     markup = '<img src=x onerror="throw 1"> {{ 7 * 7 }}'
-    page.goto(start(write(tmp_path, text=[f"{markup} {text}" for text in TEXTS]), *TFIDF).address)
+    path = write(tmp_path, text=[f"{markup} {text}" for text in TEXTS])
+    page.goto(start(path, *TFIDF, "--audit", 0).address)  # no search finds an audit row
     first = shown_id(page)
     expect(page.locator("#row")).to_contain_text(markup)
     type_in(page, "<b>bug</b>", "Enter")
