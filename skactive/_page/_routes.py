@@ -39,7 +39,8 @@ def add_routes(
         if last_uid != uid:
             future.cancel()
             asked[slot] = uid, (future := worker.submit(job, *arguments))
-        if not wait([future], _SECONDS_TO_HOLD).done:
+        # Requests can overtake each other, so one that another has cancelled may still be wanted.
+        if not wait([future], _SECONDS_TO_HOLD).done or future.cancelled():
             raise _WorkingError
         if asked.get(slot) == (uid, future):
             asked.pop(slot, None)

@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 import uuid
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -152,6 +153,14 @@ def test_a_row_that_the_model_rejects_can_be_left_out_and_a_dead_worker_returns(
         assert (campaign.skipped.tolist(), len(campaign.labels)) == ([80], 2)
         assert tab.worker.submit(lambda _: signal.raise_signal(signal.SIGTERM)).exception()
         assert tab.post("progress").json["counts"]["labeled"] == 2
+
+
+def test_a_request_that_an_older_one_has_cancelled_is_asked_again(tab, monkeypatch):
+    (cancelled := Future()).cancel()
+    cancelled.set_running_or_notify_cancel()
+    monkeypatch.setattr(tab.worker, "submit", lambda *job: cancelled)
+    reply = tab.client.post(f"/{TOKEN}/grid", json={"tab": "other", "uid": "1", "label": "low"})
+    assert reply.status_code == 202
 
 
 def test_what_cannot_be_served_is_refused_at_once(tmp_path):
