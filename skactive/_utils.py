@@ -78,6 +78,10 @@ def locked(method: Method) -> Method:
     return cast(Method, in_turn)
 
 
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
 def progress(
     items: Iterable[Any], *, show: bool, description: str, total: int | None = None
 ) -> Iterable[Any]:

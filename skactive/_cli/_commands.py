@@ -8,11 +8,12 @@ from functools import partial
 
 from skactive._cli._encoder import BUILT_IN, cache_path
 from skactive._cli._job import Job, open_job, read_options
-from skactive._cli._messages import command, counted, in_flags, say
+from skactive._cli._messages import command, in_flags, say
 from skactive._cli._outputs import SHEETS, check_is_not_data, write_model, write_predictions
 from skactive._cli._recipe import Recipe
 from skactive._cli._rows import columns_to_show
 from skactive._cli.files import ReadOptions, read_data
+from skactive._utils import counted
 from skactive.campaign._sample import NoAnswerError
 from skactive.campaign._status import Status
 from skactive.campaign._values import preview

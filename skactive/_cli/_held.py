@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from skactive._cli._columns import MISSING_LABELS
-from skactive._cli._messages import counted
 from skactive._cli._recipe import Recipe
 from skactive._cli.files import DataFile
+from skactive._utils import counted
 from skactive.campaign import Campaign
 from skactive.campaign._cells import fold, loose_key, whole_number
 from skactive.campaign._exchange import write_table

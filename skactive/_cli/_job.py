@@ -15,11 +15,12 @@ from skactive._cli._columns import columns_in_flags, with_columns
 from skactive._cli._encoder import with_encoder
 from skactive._cli._held import import_held_labels
 from skactive._cli._images import check_headers, unreadable_images
-from skactive._cli._messages import command, counted, say
+from skactive._cli._messages import command, say
 from skactive._cli._models import Encoding, encoding_for, learner_for, texts_in
 from skactive._cli._recipe import Recipe, is_there, locate, relative_path
 from skactive._cli._task import named_classes, spelled_as, split_names, with_task
 from skactive._cli.files import DataFile, ReadOptions, read_data
+from skactive._utils import counted
 from skactive.campaign import Campaign
 from skactive.campaign._cells import fold
 from skactive.campaign._values import preview

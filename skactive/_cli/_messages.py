@@ -106,10 +106,6 @@ def show_warning(message: Any, *where: Any, **more: Any) -> None:
     print(printable(f"Caution: {in_flags(str(message))}"), file=sys.stderr)
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
 def command(*words: Any) -> str:
     """A command to copy."""
     return shlex.join(["skactive", *map(str, words)])

@@ -19,7 +19,7 @@ from skactive._learner.start import Start
 from skactive._query import Context
 from skactive._trainer import LabeledData, Trainer
 from skactive._typing import FloatArray, IntArray, Rows
-from skactive._utils import progress
+from skactive._utils import counted, progress
 from skactive.adapters._fitting import is_semi_supervised, learns_from_pool
 from skactive.strategies._random import draw
 
@@ -121,4 +121,4 @@ NO_ROWS_LEFT = "no rows are left to label"
 
 
 def budget_spent(budget: int) -> str:
-    return f"the budget of {budget:,} label{'s' * (budget > 1)} is spent"
+    return f"the budget of {counted(budget, 'label')} is spent"

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skactive._typing import FloatArray
+from skactive._utils import counted
 from skactive.campaign._values import Id, Tags, from_target, preview, to_target, values_of
 from skactive.labelers import DawidSkene
 
@@ -107,7 +108,7 @@ class Consensus:
             return None
         names = sorted({name for id_ in self.undecided for name in self.by_row[id_]})
         return (
-            f"{preview(names)} disagree on {n:,} row{'s' * (n > 1)}, and two labellers alone "
+            f"{preview(names)} disagree on {counted(n, 'row')}, and two labellers alone "
             "cannot be told apart, so the choice between them is arbitrary. Have a third answer "
             "the same rows, or name the better one: Campaign(..., trusted=[name])."
         )

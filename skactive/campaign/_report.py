@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from skactive._stats import number_format
-from skactive._utils import draft_of
+from skactive._utils import counted, draft_of
 from skactive.campaign._answers import Answers
 from skactive.campaign._cells import cell_value
 from skactive.campaign._html import (
@@ -138,7 +138,7 @@ class Report:
         elif not now.cold_start:
             self.advice.append("Go on labelling: no rule says that it can stop.")
         if n := len(self.ledger.pending):
-            self.advice.append(f"Collect or release the {n:,} pending row{'s' * (n > 1)}.")
+            self.advice.append(f"Collect or release the {counted(n, 'pending row')}.")
 
     def _score(self) -> Iterator[Element]:
         self.project.model.check_warm(self.ledger)
@@ -342,7 +342,7 @@ class Report:
             self.advice.append("Look again at the dismissed rows under Suspect labels.")
         elif n:
             self.advice.append(
-                f"Have {n:,} suspect label{'s' * (n > 1)} checked, with export_batch(path, {n}, "
+                f"Have {counted(n, 'suspect label')} checked, with export_batch(path, {n}, "
                 f"again='suspect'{', labeler=...' * bool(ledger.consensus)})."
             )
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skactive._utils import counted
 from skactive.campaign._store.file import get_setting, set_setting
 from skactive.campaign._store.records import Ledger, open_holds
 from skactive.campaign._values import Id, Ids, preview
@@ -64,8 +65,7 @@ def random_sample(ledger: Ledger) -> Sample:
     )
     if (n := sum(id_ in ledger.latest for id_ in sample)) < 2:
         raise NoAnswerError(
-            f"The audit counts in the order drawn, and has {n} answer{'s' * (n != 1)} so far. "
-            f"{remedy}"
+            f"The audit counts in the order drawn, and has {counted(n, 'answer')} so far. {remedy}"
         )
     n_unused = len(ledger.audited.keys() & drawn[len(sample) :])
     unused = (

@@ -20,6 +20,7 @@ from skactive._learner.base import trainer_of, with_trainer
 from skactive._learner.diagnosis import trained
 from skactive._stats import Estimate, number_format
 from skactive._typing import FloatArray, IntArray, Rows
+from skactive._utils import counted
 from skactive.adapters._pipelines import is_a, is_frozen, split, transform, with_last_step
 from skactive.evaluation._audit import check_not_taught
 from skactive.evaluation._estimate import (
@@ -411,7 +412,7 @@ def _is_sorted(codes: IntArray, classifies: bool) -> bool:
 def _why_too_little(learner: Any, y: np.ndarray) -> str | None:
     """Why the labels or the audit are not worth fitting a curve to, or None."""
     if (now := len(trainer_of(learner).data)) < _MIN_LABELS:
-        return f"it has {now} label{'s' * (now != 1)}, and a forecast needs {_MIN_LABELS}"
+        return f"it has {counted(now, 'label')}, and a forecast needs {_MIN_LABELS}"
     if len(y) < _MIN_AUDIT:
         return f"the audit has {len(y)} rows, and a forecast needs {_MIN_AUDIT}"
     if (y == y[0]).all():

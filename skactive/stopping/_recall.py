@@ -20,7 +20,7 @@ from skactive._data.matching import positions_of_all, row_keys
 from skactive._data.rejected import naming_rejected_rows
 from skactive._learner.simulation import NO_ROWS_LEFT
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows
-from skactive._utils import with_parameters
+from skactive._utils import counted, with_parameters
 from skactive.adapters._model import Model
 from skactive.evaluation._scoring import final_learner, fitted_model, n_labels, rows_for
 from skactive.semi_supervised._labels import check_wanted
@@ -159,8 +159,8 @@ class TargetRecall(BaseEstimator):
         bound = n_found / (n_found + most)
         reason = (
             f"the recall is at least {math.floor(1000 * n_found / (n_found + most)) / 10:g}%, "
-            f"with {100 * self.confidence:g}% confidence ({n_found:,} found, {n_unread:,} "
-            f"row{'s' * (n_unread != 1)} unread)"
+            f"with {100 * self.confidence:g}% confidence ({n_found:,} found, "
+            f"{counted(n_unread, 'row')} unread)"
         )
         return RecallTest(p, bound, n_found, reason if most <= allowed else None)
 

@@ -200,5 +200,7 @@ def test_english_gets_the_pretrained_encoder(run):
     run.campaign.teach([3], ["balance"])
     assert predictions(run, "t.csv") == ["lost_card", "bank_transfer", "password", "balance"]
     assert exported_model(run, "t.csv").predict(["My Visa was stolen"]).tolist() == ["lost_card"]
-    assert "To go back, pass --encoder sentence-transformers/" in run("label", "t.csv", *TFIDF)
+    said = run("label", "t.csv", *TFIDF)
+    assert "TF-IDF" in said
+    assert "To go back, pass --encoder sentence-transformers/" in said
     assert "TF-IDF" in run("label", "t.csv")
