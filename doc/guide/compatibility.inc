@@ -7,7 +7,7 @@ These work with every model: `"auto"`, `"random"`, `"committee"`, `"bald"`, `"co
 3. `"predictive_std"`
 4. `"variance_reduction"`, `"a_optimal"`, `"d_optimal"`
 5. `"batch_bald"`, `"epig"`
-6. `"learning_loss"`
+6. `"learning_loss"`, `LossHerding`
 7. `"disagreement"`, `"hierarchical"`, `"drop_query"`, `ClassBalanced`
 8. `CostSensitiveMargin`
 9. `RobustDesign`

@@ -1,7 +1,7 @@
 """ModelAdapter, its optional capabilities, and the policy by which a family is fitted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, signature
 from typing import Any, ClassVar
@@ -435,6 +435,12 @@ class LayersMixin(ModelAdapter, ABC):
     @abstractmethod
     def predicted_losses(self, X: Rows) -> FloatArray:
         """The loss module's score for each row."""
+
+    @abstractmethod
+    def fit_loss_module(
+        self, X: Rows, y: Any, inputs: str, seed: int
+    ) -> Callable[[Rows], FloatArray]:
+        """Train a new loss module on the fitted net's losses, and return its scoring function."""
 
 
 def softmax_fisher_weights(p: FloatArray) -> FloatArray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -283,6 +283,19 @@ class Model(CarriesAdapter):
     def predicted_losses(self, X: Rows) -> FloatArray:
         """The score of a net's loss module for each row."""
         return self._adapter.predicted_losses(self.inputs(X))
+
+    def fit_loss_module(
+        self, X: Rows, y: Any, *, inputs: str, seed: int
+    ) -> Callable[[Rows], FloatArray]:
+        """Train a loss module that reads the net's "outputs", "layers" or "both", on these rows.
+
+        The net is not changed. The result gives the module's score for each of any rows.
+        """
+        score = self._adapter.fit_loss_module(self.inputs(X), y, inputs, seed)
+        return partial(self._on_inputs, score)
+
+    def _on_inputs(self, function: Callable[[Rows], FloatArray], X: Rows) -> FloatArray:
+        return function(self.inputs(X))
 
     @property
     def frees_gil(self) -> bool:

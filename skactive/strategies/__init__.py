@@ -24,7 +24,7 @@ from skactive.strategies._diversity.hierarchical import Hierarchical
 from skactive.strategies._diversity.submodular import SubmodularGreedy
 from skactive.strategies._expected_error import Disagreement, ExpectedError
 from skactive.strategies._imbalance import ClassBalanced, CostSensitiveMargin, RareClass
-from skactive.strategies._learning_loss import LearningLoss
+from skactive.strategies._learning_loss import LearningLoss, LossHerding
 from skactive.strategies._random import Random, Stochastic
 from skactive.strategies._uncertainty import (
     class_probabilities,
@@ -60,6 +60,7 @@ __all__ = [
     "KernelVarianceReduction",
     "LearningLoss",
     "LogDeterminant",
+    "LossHerding",
     "MaxHerding",
     "ProbCover",
     "Random",

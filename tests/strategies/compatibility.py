@@ -61,7 +61,7 @@ NEEDS = {
     ("predictive_std",): ("numbers", "spread"),
     ("variance_reduction", "a_optimal", "d_optimal"): ("fisher", "one"),
     ("batch_bald", "epig"): ("one",),
-    ("learning_loss",): ("losses",),
+    ("learning_loss", "LossHerding"): ("losses",),
     ("disagreement", "hierarchical", "drop_query", "ClassBalanced"): ("classes", "one"),
     ("CostSensitiveMargin",): ("classes", "probabilities", "one"),
     ("RobustDesign",): ("least_squares", "one"),

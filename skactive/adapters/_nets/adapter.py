@@ -1,6 +1,6 @@
 """What a strategy may ask of a skorch net."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import cached_property, partial
@@ -27,6 +27,7 @@ from skactive.adapters._base import (
 )
 from skactive.adapters._nets import modules
 from skactive.adapters._nets.loss_prediction import LossPrediction
+from skactive.adapters._nets.loss_ranker import LossRanker
 from skactive.adapters._nets.modules import FixedDropout, HookPoint, seeded, uncompiled
 from skactive.adapters._nets.net import NO_WEIGHTS, NetMixin, subclass
 from skactive.adapters._nets.outputs import (
@@ -160,6 +161,11 @@ class NetAdapter(LayersMixin):
 
     def predicted_losses(self, X: Rows) -> FloatArray:
         return self.estimator.predict_loss(X)
+
+    def fit_loss_module(
+        self, X: Rows, y: Any, inputs: str, seed: int
+    ) -> Callable[[Rows], FloatArray]:
+        return LossRanker(self.estimator, inputs).fit(X, y, seed).predict
 
     @cached_property
     def _net(self) -> NetMixin:

@@ -1,6 +1,6 @@
 """Training a loss-prediction module together with a net (Yoo and Kweon, 2019)."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
@@ -132,35 +132,12 @@ class LossPrediction(NetMixin):
         if not training:
             return loss.mean()
         predicted = self._predicted_losses(detach=len(self.history) > self.last_joint_epoch_)
+        get_loss, n = partial(super().get_loss, training=True), len(predicted)
         with torch.no_grad():
-            n = len(predicted)
-            losses = (
-                self._by_row(loss, X, n) if loss.ndim else self._row_losses(y_pred, y_true, X, n)
-            )
+            losses = row_losses(self, get_loss, loss, (y_pred, y_true, X), n)
         order = torch.randperm(n).to(predicted.device)  # new pairs, even if batches never change
         ranking = ranking_loss(predicted[order], losses[order], margin=self.margin)
         return loss.mean() + self.loss_weight * ranking
-
-    def _row_losses(self, y_pred: Any, y_true: Any, X: Any, n: int) -> torch.Tensor:
-        """Each row's loss, from a criterion that gives the batch's."""
-        get_loss = super().get_loss
-        if hasattr(self.criterion_, "reduction"):
-            with _unreduced(self.criterion_):
-                losses = get_loss(y_pred, y_true, X=X, training=True)
-            if losses.shape[:1] == (n,):
-                return self._by_row(losses, X, n)
-        rows = (_row((y_pred, y_true, X), index, n) for index in range(n))
-        losses = torch.stack([get_loss(*row, training=True) for row in rows])
-        return losses.nan_to_num()  # the mean of a row whose labels are all ignored
-
-    def _by_row(self, losses: torch.Tensor, X: Any, n: int) -> torch.Tensor:
-        if len(losses) != n:
-            raise ValueError(
-                f"The criterion gave losses of shape {tuple(losses.shape)} for {n} rows. Return "
-                "one number for the batch, or a tensor whose first axis is the rows."
-            )
-        mask = modules.token_mask(self.module_, X) if self.has_label_maps_ else None
-        return modules.mean_over_positions(losses.reshape(n, -1, 1), True, mask)[:, 0]
 
     def _predicted_losses(self, *, detach: bool = False) -> torch.Tensor:
         seen = self.features_
@@ -204,9 +181,36 @@ class LossPrediction(NetMixin):
             )
 
 
+def row_losses(
+    net: NetMixin, get_loss: Callable[..., Any], loss: torch.Tensor, batch: Any, n: int
+) -> torch.Tensor:
+    """Each row's loss. `batch` is `(y_pred, y_true, X)`, for which `get_loss` gave `loss`."""
+    y_pred, y_true, X = batch
+    if loss.ndim:
+        return _by_row(net, loss, X, n)
+    if hasattr(net.criterion_, "reduction"):
+        with _unreduced(net.criterion_):
+            losses = get_loss(y_pred, y_true, X=X)
+        if losses.shape[:1] == (n,):
+            return _by_row(net, losses, X, n)
+    rows = (_row(batch, index, n) for index in range(n))
+    losses = torch.stack([get_loss(output, target, X=row) for output, target, row in rows])
+    return losses.nan_to_num()  # the mean of a row whose labels are all ignored
+
+
+def _by_row(net: NetMixin, losses: torch.Tensor, X: Any, n: int) -> torch.Tensor:
+    if len(losses) != n:
+        raise ValueError(
+            f"The criterion gave losses of shape {tuple(losses.shape)} for {n} rows. Return "
+            "one number for the batch, or a tensor whose first axis is the rows."
+        )
+    mask = modules.token_mask(net.module_, X) if net.has_label_maps_ else None
+    return modules.mean_over_positions(losses.reshape(n, -1, 1), True, mask)[:, 0]
+
+
 def _hook_points(module: nn.Module, names: Sequence[str] | None) -> list[HookPoint]:
     if names is None:
-        return _default_hook_points(module)
+        return default_hook_points(module)
     if isinstance(names, str) or not len(names):
         raise ValueError(f"layers must be a list of layers' names, or None, got {names!r}.")
     for name in names:
@@ -214,7 +218,7 @@ def _hook_points(module: nn.Module, names: Sequence[str] | None) -> list[HookPoi
     return [HookPoint(name) for name in names]
 
 
-def _default_hook_points(module: nn.Module) -> list[HookPoint]:
+def default_hook_points(module: nn.Module) -> list[HookPoint]:
     """What goes into some evenly spaced layers, which is what activations have come out."""
     names = modules.weight_layers(module)
     if not names:

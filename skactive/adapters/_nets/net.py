@@ -389,6 +389,11 @@ class NetMixin(NeuralNet):
             is_accuracy = getattr(callback, "scoring", None) == "accuracy"
             if is_accuracy and isinstance(self, NeuralNetClassifier):
                 callback.scoring_ = map_accuracy
+        with self._reshaping_for_criterion():
+            yield
+
+    @contextmanager
+    def _reshaping_for_criterion(self) -> Iterator[None]:
         with ExitStack() as hooks:
             if self.channel_axis_ is not None and isinstance(self.criterion_, torch.nn.Module):
                 hook = outputs.reshape_for_criterion
