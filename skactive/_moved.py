@@ -22,7 +22,6 @@ MOVED = {
     "adapters._nets.loss_prediction": "_models.nets.loss_prediction",
     "adapters._nets.modules": "_models.nets.layers",
     "adapters._nets.net": "_models.nets.adapted",
-    "afa._agent": "afa._networks",
     "afa._columns": "afa._basis",
     "campaign._store.records": "campaign._ledger",
     "evaluation": "evaluation._comparison",

@@ -1,13 +1,20 @@
-"""Measure AFAClassifier: python -m benchmarks.afa {cube,variants,gate,real} [--data DIR]."""
+"""Measure AFAClassifier: python -m benchmarks.afa PART [--data DIR]."""
+
+import warnings
 
 import torch
 from joblib import Memory
 from threadpoolctl import threadpool_limits
 
 from benchmarks._report import parser
-from benchmarks.afa import real, synthetic
+from benchmarks.afa import real, speed, synthetic
 
-SYNTHETIC = {"cube": synthetic.cube, "variants": synthetic.variants, "gate": synthetic.gate}
+SYNTHETIC = {
+    "variants": synthetic.variants,
+    "noise": synthetic.noise,
+    "gate": synthetic.gate,
+    "speed": speed.speed,
+}
 
 
 def main() -> None:
@@ -19,6 +26,7 @@ def main() -> None:
     args = options.parse_args()
     if args.part == "real" and args.data is None:
         options.error("'real' needs --data")
+    warnings.filterwarnings("ignore", "The model|mean_cost is")  # the tables show what these say
     torch.set_num_threads(1)
     memory = Memory(args.cache, verbose=0)
     with threadpool_limits(1):

@@ -1,5 +1,6 @@
 """Each method's curve of (mean cost, AUROC) on one split of a task."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from time import process_time
@@ -10,13 +11,13 @@ import pandas as pd
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import QuantileTransformer
 
 from benchmarks.afa.tasks import Task
-from skactive.afa import AFAClassifier
+from skactive.afa import AFAClassifier, export_text
 
 Curve = list[tuple[float, float]]  # a point for each of the task's budgets
 SHORTLIST = 8
@@ -50,35 +51,59 @@ class Split:
         return float(roc_auc_score(np.eye(proba.shape[1])[self.y_test], proba))
 
 
-def acquisition(task: Task, seed: int, max_steps: int | str) -> dict[str, Any]:
-    """One model, swept by its budget and by its cost weight."""
-    split = Split(task, seed)
+def _fit(split: Split, **options: Any) -> tuple[AFAClassifier, pd.DataFrame, pd.DataFrame]:
+    """A fitted model, with the training and test rows as it takes them."""
     # The rivals pay for a missing cell, and learn that it is missing. A flag gives the same terms.
     flags = {name: f"{name} is missing" for name in split.X if split.X[name].hasnans}
     X, X_test = (
         part.join(part[list(flags)].isna().rename(columns=flags))
         for part in (split.X, split.X_test)
     )
-    start = process_time()
     model = AFAClassifier(
-        costs=(task.costs or dict.fromkeys(split.X, 1)) | dict.fromkeys(flags.values(), 0),
+        costs=(split.task.costs or dict.fromkeys(split.X, 1)) | dict.fromkeys(flags.values(), 0),
         groups=list(flags.items()),
-        shared_costs=task.shared_costs,
-        max_steps=max_steps,
-        random_state=seed,
-    ).fit(X, split.y)
+        shared_costs=split.task.shared_costs,
+        random_state=split.seed,
+        **options,
+    )
+    return model.fit(X, split.y), X, X_test
+
+
+def acquisition(task: Task, seed: int, max_steps: int | str) -> dict[str, Any]:
+    """One model: as it comes, and swept by its budget, its cost weight and its mean cost."""
+    split = Split(task, seed)
+    start = process_time()
+    model, X, X_test = _fit(split, max_steps=max_steps)
     seconds = process_time() - start
 
     def point(**terms: float) -> tuple[float, float]:
         result = model.acquire(X_test, **terms)
         return result.cost.mean(), split.auroc(result.proba)
 
-    mean_cost = np.mean(list(task.costs.values())) if task.costs else 1
+    def tuned(mean_cost: float) -> tuple[float, float]:
+        model.tune(X, split.y, mean_cost=mean_cost)  # the test rows must stay unseen
+        return point()
+
+    followed = re.search(r"follows the policy on ([\d.]+)%", export_text(model, X_test))
+    mean_price = np.mean(list(task.costs.values())) if task.costs else 1
     return {
+        "default": point(),
+        "balanced accuracy": balanced_accuracy_score(split.y_test, model.predict(X_test)),
+        "followed": float(followed[1]),
         "by budget": [point(cost_weight=0, budget=budget) for budget in task.budgets],
-        "by cost weight": [point(cost_weight=w) for w in WEIGHTS / mean_cost],
+        "by cost weight": [point(cost_weight=w) for w in WEIGHTS / mean_price],
+        "by mean cost": [tuned(mean_cost) for mean_cost in task.mean_costs],
         "seconds": seconds,
     }
+
+
+def with_boosted_trees(task: Task, seed: int, max_steps: int | str) -> Curve:
+    """By budget, with histogram boosting as the predictor."""
+    split = Split(task, seed)
+    trees = HistGradientBoostingClassifier(max_depth=4, min_samples_leaf=100)
+    model, _, X_test = _fit(split, max_steps=max_steps, predictor=trees)
+    results = (model.acquire(X_test, cost_weight=0, budget=budget) for budget in task.budgets)
+    return [(result.cost.mean(), split.auroc(result.proba)) for result in results]
 
 
 def forward_selection(task: Task, seed: int) -> Curve:

@@ -13,7 +13,9 @@ from benchmarks._report import RESULTS, report
 from benchmarks.afa import methods
 from benchmarks.afa.tasks import Task, load_tasks
 
-OURS = ("by budget", "by cost weight")
+OURS = ("by budget", "by mean cost", "by cost weight")
+BOOSTED = "with boosted trees"
+GDFS = {3: 0.926, 5: 0.958, 10: 0.969}  # AUROC on spambase, from Covert et al. (2023)
 FIXED, LASSO = "forward selection", "group-lasso MLP"
 
 
@@ -23,11 +25,11 @@ def compare(data: Path, memory: Memory, *, n_splits: int, max_steps: int | str, 
     for seed, name in product(range(n_splits), tasks):  # so that a cut run holds whole splits
         runs[name].append(_run(tasks[name], seed, max_steps, memory))
     rivals = [FIXED, LASSO]
-    rows = [
-        [name, *_areas(tasks[name], runs[name], OURS[:1], paid=False), *_extras(runs[name])]
-        for name in tasks
-    ]
-    report("afa_budget", ["task", "AFA", *rivals, "trees, all features", "fit, s"], rows, save=save)
+    _defaults(tasks, runs, save=save)
+    _spambase(tasks["spambase"], runs["spambase"], save=save)
+    sweeps = OURS[0], BOOSTED
+    rows = [[name, *_areas(tasks[name], runs[name], sweeps, paid=False)] for name in tasks]
+    report("afa_budget", ["task", "AFA", f"AFA {BOOSTED}", *rivals], rows, save=save)
     rows = [[name, *_areas(tasks[name], runs[name], OURS, paid=True)] for name in tasks]
     report("afa_paid", ["task", *(f"AFA {sweep}" for sweep in OURS), *rivals], rows, save=save)
     if save:
@@ -41,6 +43,7 @@ def _run(task: Task, seed: int, max_steps: int | str, memory: Memory) -> dict[st
         "trees": methods.all_features,
     }
     results = {name: memory.cache(method)(task, seed) for name, method in others.items()}
+    results[BOOSTED] = memory.cache(methods.with_boosted_trees)(task, seed, max_steps)
     return results | memory.cache(methods.acquisition)(task, seed, max_steps)
 
 
@@ -68,9 +71,45 @@ def _areas(
     return [*cells, f"{fixed.mean():.3f}", f"{lasso.mean():.3f}"]
 
 
-def _extras(runs: list[dict[str, Any]]) -> list[str]:
-    trees, seconds = (np.mean([run[key] for run in runs]) for key in ("trees", "seconds"))
-    return [f"{trees:.3f}", f"{seconds:.0f}"]
+def _defaults(tasks: dict[str, Task], runs: dict[str, list[dict[str, Any]]], *, save: bool) -> None:
+    rows = []
+    for name, task in tasks.items():
+        cost, auroc = np.mean([run["default"] for run in runs[name]], axis=0)
+        keys = "balanced accuracy", "trees", "followed"
+        balanced, trees, followed = (np.mean([run[key] for run in runs[name]]) for key in keys)
+        paid = np.array([run["by mean cost"] for run in runs[name]])[:, :, 0]
+        misses = np.abs(paid / task.mean_costs - 1)
+        rows.append(
+            [
+                name,
+                f"{cost:.1f} of {task.bill(list(task.X)):.0f}",
+                f"{balanced:.3f}",
+                f"{auroc:.3f} ({trees:.3f})",
+                f"{followed:.0f}%",
+                f"{np.sum(misses <= 0.05)} of {misses.size} ({misses.max():.0%})",
+            ]
+        )
+    header = [
+        "task",
+        "mean cost",
+        "balanced accuracy",
+        "AUROC (all)",
+        "rules follow",
+        "costs met (worst)",
+    ]
+    report("afa_defaults", header, rows, save=save)
+
+
+def _spambase(task: Task, runs: list[dict[str, Any]], *, save: bool) -> None:
+    def cells(method: str) -> list[str]:
+        curves = np.array([run[method] for run in runs])[:, :, 1]
+        columns = (curves[:, task.budgets.index(budget)] for budget in GDFS)
+        return [f"{each.mean():.3f} ± {sem(each):.3f}" for each in columns]
+
+    methods = {"AFA": OURS[0], f"AFA {BOOSTED}": BOOSTED, FIXED: FIXED}
+    rows = [[label, *cells(method)] for label, method in methods.items()]
+    rows.append(["GDFS, as published", *map(str, GDFS.values())])
+    report("afa_spambase", ["method", *(f"{n} features" for n in GDFS)], rows, save=save)
 
 
 def _plot(tasks: dict[str, Task], runs: dict[str, list[dict[str, Any]]]) -> Figure:

@@ -1,4 +1,4 @@
-"""CUBE, and a problem that needs look-ahead."""
+"""CUBE, the comparisons of the paper, and a problem that needs look-ahead."""
 
 from time import process_time
 from typing import Any
@@ -6,23 +6,28 @@ from typing import Any
 import numpy as np
 from joblib import Memory
 from matplotlib.figure import Figure
-from scipy.stats import norm
+from scipy.stats import norm, sem
 
 from benchmarks._report import RESULTS, report
-from skactive.afa import AFAClassifier
+from skactive.afa import AFAClassifier, RAMClassifier
 from skactive.datasets import make_cube
 
 SEEDS = range(3)
-VARIANT_STEPS = 100_000
+N_TRAIN, N_TEST = 10_000, 30_000
 VARIANTS: dict[str, dict[str, Any]] = {
     "defaults": {},
-    'policy="greedy"': {"policy": "greedy"},
     "joint=False": {"joint": False},
+    'policy="greedy"': {"policy": "greedy"},
     'reward="final"': {"reward": "final"},
-    'encoder="naive"': {"encoder": "naive"},
     'encoder="set"': {"encoder": "set"},
     'encoder="set", joint=False': {"encoder": "set", "joint": False},
+    'encoder="naive"': {"encoder": "naive"},
+    'encoder="naive", joint=False': {"encoder": "naive", "joint": False},
+    "RAMClassifier(n_looks=5)": {"n_looks": 5},
+    "RAMClassifier(n_looks=7)": {"n_looks": 7},
 }
+WITH_NOISE = ["defaults", 'encoder="set"', 'encoder="naive"', "RAMClassifier(n_looks=5)"]
+WIDTHS = 20, 50, 100
 COLUMNS = {
     "accuracy": ".4f",
     "features": ".2f",
@@ -34,19 +39,24 @@ COLUMNS = {
 
 
 def run_cube(seed: int, n_features: int, options: dict[str, Any]) -> dict[str, Any]:
-    X, y = make_cube(40_000, n_features=n_features, random_state=seed)
-    X_test, y_test = X[10_000:], y[10_000:]
+    X, y = make_cube(N_TRAIN + N_TEST, n_features=n_features, random_state=seed)
+    X_test, y_test = X[N_TRAIN:], y[N_TRAIN:]
+    is_ram = "n_looks" in options
     start = process_time()
-    model = AFAClassifier(random_state=seed, **options).fit(X[:10_000], y[:10_000])
+    model = (RAMClassifier if is_ram else AFAClassifier)(random_state=seed, **options)
+    model.fit(X[:N_TRAIN], y[:N_TRAIN])
     seconds = process_time() - start
 
     def point(n_rows: int | None = None, **terms: float) -> tuple[float, float, float]:
         result = model.acquire(X_test[:n_rows], **terms)
-        accuracy = np.mean(result.proba.argmax(axis=1) == y_test[:n_rows])
+        accuracy = np.mean(result.prediction == y_test[:n_rows])
         return accuracy, result.cost.mean(), result.mask[:, 10:].sum(axis=1).mean()
 
-    figures = (*point(), point(budget=5)[0], np.mean(_bayes(X_test) == y_test), seconds)
-    curve = [point(2000, cost_weight=weight)[:2] for weight in np.geomspace(0.03, 0.4, 7)]
+    own = point()
+    capped = np.nan if is_ram else point(budget=5, cost_weight=0)[0]
+    weights = [] if is_ram else np.geomspace(0.03, 0.4, 7)
+    curve = [point(2000, cost_weight=weight)[:2] for weight in weights] or [own[:2]]
+    figures = *own, capped, np.mean(_bayes(X_test) == y_test), seconds
     return dict(zip(COLUMNS, figures, strict=True)) | {"curve": curve}
 
 
@@ -60,36 +70,46 @@ def _bayes(X: np.ndarray) -> np.ndarray:
     return np.argmax(likelihoods, axis=0)
 
 
-def _row(label: str, runs: list[dict[str, Any]], columns: list[str]) -> list[str]:
-    return [label, *(format(np.mean([run[key] for run in runs]), COLUMNS[key]) for key in columns)]
+def _runs(memory: Memory, n_features: int, variant: str) -> list[dict[str, Any]]:
+    return [memory.cache(run_cube)(seed, n_features, VARIANTS[variant]) for seed in SEEDS]
 
 
-def cube(memory: Memory, *, save: bool) -> None:
-    runs = [memory.cache(run_cube)(seed, 20, {}) for seed in SEEDS]
-    groups = {f"20 features, seed {seed}": [runs[seed]] for seed in SEEDS}
-    groups["20 features, mean"] = runs
-    groups["100 features, seed 0"] = [memory.cache(run_cube)(0, 100, {})]
-    rows = [_row(label, group, list(COLUMNS)) for label, group in groups.items()]
-    report("afa_cube", ["run", *COLUMNS], rows, save=save)
+def _cell(runs: list[dict[str, Any]], key: str) -> str:
+    values, style = [run[key] for run in runs], COLUMNS[key]
+    if np.isnan(values).any():
+        return ""
+    spread = f" ± {sem(values):{style}}" if key in ("accuracy", "features") else ""
+    return f"{np.mean(values):{style}}{spread}"
 
 
 def variants(memory: Memory, *, save: bool) -> None:
-    runs = {
-        label: memory.cache(run_cube)(0, 20, {"max_steps": VARIANT_STEPS, **options})
-        for label, options in VARIANTS.items()
-    }
+    runs = {label: _runs(memory, 20, label) for label in VARIANTS}
     columns = [key for key in COLUMNS if key != "Bayes limit"]
-    rows = [_row(f"``{label}``", [run], columns) for label, run in runs.items()]
+    rows = [[f"``{label}``", *(_cell(runs[label], key) for key in columns)] for label in runs]
+    rows.append(["Bayes limit", _cell(runs["defaults"], "Bayes limit"), "20", "", "", ""])
     report("afa_variants", ["options", *columns], rows, save=save)
     if save:
         figure = Figure(figsize=(7, 4.2), layout="constrained")
         ax = figure.subplots()
-        for label, run in runs.items():
-            accuracy, cost = np.transpose(run["curve"])
-            ax.plot(cost, accuracy, ".--" if "joint" in label else ".-", label=label)
-        ax.set(xlabel="mean features bought", ylabel="accuracy", xlim=(2, 9), ylim=(0.5, 0.9))
-        ax.legend()
+        for label, group in runs.items():
+            accuracy, cost = np.mean([run["curve"] for run in group], axis=0).T
+            style = "s" if "RAM" in label else ".--" if "joint" in label else ".-"
+            ax.plot(cost, accuracy, style, label=label)
+        ax.set(xlabel="mean features bought", ylabel="accuracy", xlim=(3, 7.5), ylim=(0.65, 0.9))
+        ax.legend(loc="lower right", fontsize="small")
         figure.savefig(RESULTS / "afa_variants.png", dpi=80)
+
+
+def noise(memory: Memory, *, save: bool) -> None:
+    def cell(runs: list[dict[str, Any]]) -> str:
+        return f"{_cell(runs, 'accuracy')} at {np.mean([run['features'] for run in runs]):.2f}"
+
+    rows = [
+        [f"``{label}``", *(cell(_runs(memory, width, label)) for width in WIDTHS)]
+        for label in WITH_NOISE
+    ]
+    header = ["options", *(f"{width - 10} noise features" for width in WIDTHS)]
+    report("afa_noise", header, rows, save=save)
 
 
 def run_gate(seed: int, n_doors: int, policy: str) -> float:
@@ -104,7 +124,7 @@ def run_gate(seed: int, n_doors: int, policy: str) -> float:
 
 def gate(memory: Memory, *, save: bool) -> None:
     rows = [
-        [f"``{policy}``", f"{memory.cache(run_gate)(0, 4, policy):.3f}"]
+        [f"``{policy}``", f"{np.mean([memory.cache(run_gate)(s, 4, policy) for s in SEEDS]):.3f}"]
         for policy in ("dqn", "greedy")
     ]
     report("afa_gate", ["policy", "accuracy"], rows, save=save)

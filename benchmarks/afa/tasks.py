@@ -38,6 +38,12 @@ class Task:
             return [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24]
         return [1, 2, 3, *np.linspace(0, self.limit + 0.01, 16)[1:]]
 
+    @property
+    def mean_costs(self) -> list[float]:
+        """The mean costs to ask for."""
+        shares = [0.03, 0.1, 0.2, 0.35, 0.6, 1] if self.costs else [1 / 15, 0.15, 0.3, 0.55, 1]
+        return [share * self.limit for share in shares]
+
 
 def load_tasks(data: Path) -> dict[str, Task]:
     spam = pd.read_csv(data / "classification" / "spambase.csv.gz")

@@ -1,29 +1,23 @@
-"""The agent: the episodes that it acts in, its network, and the policy that buys features."""
+"""The agent: the episodes that it acts in, and the policy that buys features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from scipy.special import entr, softmax
-from torch import Tensor, nn
+from torch import Tensor
 
 from skactive._typing import BoolArray, FloatArray, IntArray
 from skactive.afa._columns import Basis
+from skactive.afa._networks import FUTURE_BIAS, N_LEVELS, Network, NetworkOutput, Settings
 from skactive.afa._prices import Prices
 
 STOP = -1
 ROUNDING = 1e-12  # so that three tests at 0.1 fit a budget of 0.3
-
-Q_WIDTH = 128
-# Q starts low: an overestimate buys too much, and bootstrapping corrects it slowly.
-GAIN_BIAS, FUTURE_BIAS = -2.0, -3.0
-
-N_LEVELS = 8
-N_CONDITIONS = 2 * N_LEVELS + 1
+FIRST_SHARE = 0.024  # of the entropy, for a feature of mean cost
 CHUNK_CELLS = 2**20
 
 #: Given rows and the group that each wants, writes values or their absence into the episodes.
@@ -40,12 +34,13 @@ class Episodes:
     known: BoolArray  # (n, features)
     cost_weight: FloatArray  # (n,)
     budget: FloatArray  # (n,) the most that the known cells may cost
+    upfront: float = 0.0  # what each row spends before the cost weight counts
 
     def __len__(self) -> int:
         return len(self.known)
 
     def __getitem__(self, rows: IntArray) -> "Episodes":
-        return Episodes(self.prices, *(array[rows] for array in self._arrays()))
+        return Episodes(self.prices, *(array[rows] for array in self._arrays()), self.upfront)
 
     def __setitem__(self, rows: IntArray, other: "Episodes") -> None:
         for array, new in zip(self._arrays(), other._arrays(), strict=True):
@@ -67,149 +62,18 @@ class Episodes:
         wanted = self.prices.by_group(np.logical_or, self.available & ~self.known)
         return price, wanted & (price <= self.budget_left()[:, None])
 
-    def cells(self, groups: IntArray) -> BoolArray:
-        """The cells that one group a row would add. `STOP` adds none."""
-        return (self.prices.group_of == groups[:, None]) & self.available & ~self.known
+    def current_terms(self) -> "Episodes":
+        """The episodes, but those that can still spend `upfront` have that budget and no weight."""
+        if not self.upfront:
+            return self
+        early = replace(self, budget=np.minimum(self.budget, self.upfront))
+        is_early = early.valid_actions()[1].any(axis=1)
+        budget = np.where(is_early, early.budget, self.budget)
+        return replace(self, cost_weight=np.where(is_early, 0, self.cost_weight), budget=budget)
 
-
-def _linear(n_in: int, n_out: int) -> nn.Linear:
-    # On a real device the constructor would draw from torch's global generator.
-    return nn.Linear(n_in, n_out, device="meta", dtype=torch.float32)
-
-
-def _mlp(*widths: int) -> nn.Sequential:
-    layers = (layer for pair in pairwise(widths) for layer in (_linear(*pair), nn.ReLU()))
-    return nn.Sequential(*layers)
-
-
-class SetEncoder(nn.Module):
-    """Shim, Hwang and Yang's encoder: a reading block, then an LSTM that attends to memories."""
-
-    READER = 32
-    MEMORY = 16
-    ROUNDS = 5
-
-    def __init__(self, n_features: int, owner: IntArray, width: int) -> None:
-        super().__init__()
-        self.n_features = n_features
-        self.owner = owner
-        self.embed = _linear(len(owner), self.READER)
-        self.read = nn.Sequential(
-            nn.ReLU(), _mlp(self.READER, self.READER), _linear(self.READER, self.MEMORY)
-        )
-        self.process = nn.LSTMCell(self.MEMORY, self.MEMORY, device="meta", dtype=torch.float32)
-        self.write = _mlp(2 * self.MEMORY, width)
-
-    def scale_initial_weights(self) -> None:
-        """Enlarge freshly drawn weights, or the signal would die out over so many layers."""
-        for weights in self.parameters():
-            weights.mul_(6**0.5)
-        self.embed.weight.mul_((len(self.owner) / 6) ** 0.5)  # a pair has only two nonzero inputs
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        known = inputs[:, : self.n_features] > 0
-        memories = self.memories(inputs, known)
-        query = cell = readout = inputs.new_zeros(len(inputs), self.MEMORY)
-        for _ in range(self.ROUNDS):
-            query, cell = self.process(readout, (query, cell))
-            match = (memories * query[:, None]).sum(dim=2).masked_fill(~known, -1e9)
-            readout = (match.softmax(dim=1)[:, :, None] * memories).sum(dim=1)
-        return self.write(torch.cat([query, readout], dim=1))
-
-    def memories(self, inputs: Tensor, known: Tensor) -> Tensor:
-        """Read each known (feature, value) pair, as (n, features, MEMORY) with zeros elsewhere."""
-        rows, columns = inputs.nonzero(as_tuple=True)
-        features = torch.tensor(self.owner, device=inputs.device)[columns]
-        pair = (known.flatten().cumsum(0) - 1)[rows * self.n_features + features]
-        terms = inputs[rows, columns, None] * self.embed.weight.T.index_select(0, columns)
-        embedded = inputs.new_zeros(int(known.sum()), self.READER).index_add(0, pair, terms)
-        empty = inputs.new_zeros(*known.shape, self.MEMORY)
-        return empty.index_put((known,), self.read(embedded + self.embed.bias))
-
-
-class Settings(NamedTuple):
-    """The plain values that, with the arrays, define an agent."""
-
-    policy: str
-    encoder: str
-    reward: str
-    width: int
-    discount: float
-
-
-class NetworkOutput(NamedTuple):
-    """A network's outputs for a batch of states. The last three are unscaled."""
-
-    log_proba: Tensor  # (n, classes)
-    entropy: Tensor  # (n, 1)
-    gain: Tensor  # (n, groups) the immediate information from a purchase
-    future: Tensor  # (n, groups) the value of the state that it leads to
-    stop: Tensor  # (n, 1) the value of stopping
-
-
-class Network(nn.Module):
-    """A classifier and a dueling Q function on one encoder.
-
-    The inputs are the mask, then columns that are zero for unknown features; `owner` says which
-    feature each input belongs to. A linear layer on them sums one embedding for each known
-    (feature, value) pair, which is all the pooling that the "sum" encoder needs.
-    """
-
-    log_prior: Tensor
-
-    def __init__(
-        self, settings: Settings, owner: IntArray, n_groups: int, prior: FloatArray
-    ) -> None:
-        super().__init__()
-        encoder, width = settings.encoder, settings.width
-        self.n_features, self.n_groups = int(owner.max()) + 1, n_groups
-        self.encoder: nn.Module = (
-            SetEncoder(self.n_features, owner, width)
-            if encoder == "set"
-            else _mlp(len(owner), width, width)
-        )
-        self.classifier = _linear(width, len(prior))
-        # Evidence that adds up over features needs few rows, so it gets a path of its own.
-        self.additive = _linear(len(owner), len(prior)) if encoder == "sum" else None
-        n_state = width + self.n_features + 2 * len(prior) + 1 + N_CONDITIONS
-        self.q_body = _mlp(n_state, Q_WIDTH, Q_WIDTH)
-        self.q_head = _linear(Q_WIDTH, 2 * n_groups + 3)
-        self.to_empty(device="cpu")
-        self.register_buffer("log_prior", torch.from_numpy(np.log(prior)), persistent=False)
-
-    @torch.no_grad()
-    def initialize(self, seed: int) -> None:
-        generator = torch.Generator().manual_seed(seed)
-        for weights in self.parameters():
-            bound = weights.shape[1] ** -0.5 if weights.ndim == 2 else 0.0
-            weights.uniform_(-bound, bound, generator=generator)
-        if isinstance(self.encoder, SetEncoder):
-            self.encoder.scale_initial_weights()
-        if self.additive is not None:
-            self.additive.weight.zero_()
-        self.q_head.weight.zero_()
-        self.q_head.bias[-3], self.q_head.bias[-2] = GAIN_BIAS, FUTURE_BIAS
-
-    def classify(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Log probabilities, which are the prior's when nothing is known, and the encoding."""
-        code = self.encoder(inputs)
-        evidence = self.classifier(code)
-        if self.additive is not None:
-            evidence = evidence + self.additive(inputs)
-        informed = inputs[:, : self.n_features].amax(dim=1, keepdim=True)
-        return (self.log_prior + informed * evidence).log_softmax(dim=1), code
-
-    def forward(self, inputs: Tensor, conditions: Tensor) -> NetworkOutput:
-        log_proba, code = self.classify(inputs)
-        belief = log_proba.detach()
-        proba = belief.exp()
-        entropy = -(proba * belief).sum(dim=1, keepdim=True)
-        known = inputs[:, : self.n_features]
-        state = [code, known, 3 * proba, belief.clamp(min=-8) / 4, entropy, conditions]
-        hidden = self.q_body(torch.cat(state, dim=1))
-        outputs = self.q_head(hidden).split([self.n_groups] * 2 + [1] * 3, dim=1)
-        gain, future, any_gain, any_future, stop = outputs
-        return NetworkOutput(log_proba, entropy, gain + any_gain, future + any_future, stop)
+    def cells(self, groups: IntArray, rows: IntArray | slice = slice(None)) -> BoolArray:
+        """The cells that one group would add to each of `rows`. `STOP` adds none."""
+        return (self.prices.group_of == groups[:, None]) & self.available[rows] & ~self.known[rows]
 
 
 class Observation(NamedTuple):
@@ -220,6 +84,7 @@ class Observation(NamedTuple):
     weighted_cost: Tensor  # (n, groups) each price, in nats
     price: Tensor  # (n, groups) each price, as a multiple of the cheapest
     allowed: Tensor  # (n, groups)
+    goes_on: Tensor  # (n, groups) false if nothing could be afforded after the purchase
 
 
 class ActionValues(NamedTuple):
@@ -258,6 +123,11 @@ class Agent:
         return max(float(entr(self.prior).sum()), 1e-3)
 
     @cached_property
+    def first_weight(self) -> float:
+        """The cost weight that training dwells on, and a search starts from, if none is given."""
+        return FIRST_SHARE * self.prior_entropy / self.prices.mean_cost
+
+    @cached_property
     def weight_range(self) -> tuple[float, float]:
         """Cost weights from where nearly all is worth buying to where nearly nothing is."""
         prices = self.prices.list_prices.clip(min=self.prices.cheapest)
@@ -283,7 +153,9 @@ class Agent:
         price, allowed = episodes.valid_actions()
         inputs = self.basis.expand(episodes.scores, episodes.known)
         weighted, relative = episodes.cost_weight[:, None] * price, price / self.prices.cheapest
-        arrays = inputs, self._conditions(episodes), weighted, relative, allowed
+        least = self.prices.least if self.settings.sees_the_end else -np.inf
+        goes_on = price <= episodes.budget_left()[:, None] - least
+        arrays = inputs, self._conditions(episodes), weighted, relative, allowed, goes_on
         return Observation(*map(self.tensor, arrays))
 
     def _conditions(self, episodes: Episodes) -> FloatArray:
@@ -297,8 +169,9 @@ class Agent:
         codes = [(N_LEVELS * share[:, None] - levels).clip(0, 1) for share in (weight, room)]
         return 2 * np.column_stack([*codes, purchases == 1]) - 1
 
-    def action_values(self, obs: Observation) -> ActionValues:
-        output = self.network(obs.inputs, obs.conditions)
+    def action_values(self, obs: Observation, output: NetworkOutput | None = None) -> ActionValues:
+        """The values of `obs`, from the network's `output` if that is at hand."""
+        output = output or self.network(obs.inputs, obs.conditions)
         # Information is at most the entropy. The margin is for an overconfident classifier.
         max_gain = 1.25 * output.entropy + 1e-3
         gain = max_gain * output.gain.sigmoid()
@@ -306,7 +179,7 @@ class Agent:
         if self.settings.policy == "greedy":
             value = gain
         elif self.settings.reward == "step":
-            value = gain + self.settings.discount * max_gain * output.future.sigmoid()
+            value = gain + self.settings.discount * max_gain * output.future.sigmoid() * obs.goes_on
         else:
             # Both start at the log loss expected now.
             value = output.future - FUTURE_BIAS - output.entropy
@@ -327,7 +200,7 @@ class Agent:
         """The next group, or `STOP`, for each of `rows`, and their log probabilities now."""
         groups, log_proba = [], []
         for chunk in self.chunks(len(rows)):
-            obs = self.observe(episodes[rows[chunk]])
+            obs = self.observe(episodes[rows[chunk]].current_terms())
             values = self.action_values(obs)
             best, buys = self.best_purchase(obs, values)
             groups.append(best.where(buys, STOP).cpu().numpy())
@@ -335,26 +208,33 @@ class Agent:
         return np.concatenate(groups), np.concatenate(log_proba)
 
     def run_episodes(
-        self, episodes: Episodes, fetcher: Fetcher | None = None
+        self, episodes: Episodes, fetcher: Fetcher | None = None, horizon: float = np.inf
     ) -> tuple[IntArray, FloatArray]:
-        """Run `episodes` to their end, in place. Return the order and the log probabilities."""
+        """Run `episodes` in place, to their end or to `horizon` purchases.
+
+        Return the order of the purchases and the log probabilities.
+        """
         order = np.full((len(episodes), self.prices.n_groups), STOP)
         n_bought = np.zeros(len(episodes), dtype=int)
         log_proba = np.empty((len(episodes), len(self.prior)))
         rows: IntArray = np.arange(len(episodes))
         while len(rows):
             groups, log_proba[rows] = self.decide(episodes, rows)
-            rows, groups = rows[groups != STOP], groups[groups != STOP]
+            buys = (groups != STOP) & (n_bought[rows] < horizon)
+            rows, groups = rows[buys], groups[buys]
             if fetcher is not None:
                 fetcher(rows, groups)
-            cells = episodes[rows].cells(groups)
+            cells = episodes.cells(groups, rows)
             episodes.known[rows] |= cells
             arrived = cells.any(axis=1)
             order[rows[arrived], n_bought[rows[arrived]]] = groups[arrived]
             n_bought[rows] += arrived
         return order, log_proba
 
-    def calibrated(self, log_proba: FloatArray, sharpness: float | None = None) -> FloatArray:
-        """Probabilities with the evidence, but not the prior, scaled by `sharpness`."""
-        sharpness = self.sharpness if sharpness is None else sharpness
-        return softmax(sharpness * log_proba + (1 - sharpness) * np.log(self.prior), axis=1)
+    def calibrated(self, log_proba: FloatArray) -> FloatArray:
+        return tempered(log_proba, self.prior, self.sharpness)
+
+
+def tempered(log_proba: FloatArray, prior: FloatArray, sharpness: float) -> FloatArray:
+    """Probabilities with the evidence, but not the prior, scaled by `sharpness`."""
+    return softmax(sharpness * log_proba + (1 - sharpness) * np.log(prior), axis=-1)

@@ -1,56 +1,41 @@
-"""AFAClassifier, the result of an acquisition, and the checks of their arguments."""
+"""AFAClassifier, the classifier that decides which features to buy."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+import copy
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, assert_all_finite, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skactive._checks import check_count, check_option, check_share, is_na
+from skactive._checks import check_count, check_option, check_share
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows, Seed
 from skactive._utils import with_parameters
 from skactive.afa import _storage
+from skactive.afa._advice import advice, why_nothing
 from skactive.afa._agent import Episodes, Fetcher
-from skactive.afa._columns import fit_columns, read_table
+from skactive.afa._base import Acquisition, BaseAcquirer, code_labels, read_device, read_seed
+from skactive.afa._experience import LabeledRows, hold_out, label_rows
+from skactive.afa._goals import Goal, check_choosable, read_goal
+from skactive.afa._predictor import conclude, make_predictor
 from skactive.afa._prices import (
-    find_columns,
+    cell_mask,
     name_groups,
     read_budget,
     read_cost_weight,
     read_prices,
 )
-from skactive.afa._training import fit_agent
+from skactive.afa._training import AgentTrainer, class_weights, make_agent, read_options
+from skactive.afa._tuning import MANY_ROWS, OperatingPoint, Tuner, UnreachableError
 
-
-@dataclass(frozen=True, eq=False)
-class Acquisition:
-    """What :meth:`AFAClassifier.acquire` bought, and what it concluded.
-
-    Attributes
-    ----------
-    mask : bool ndarray of shape (n_samples, n_features)
-        The cells that the prediction used.
-    cost : ndarray of shape (n_samples,)
-        What each row spent.
-    proba : ndarray of shape (n_samples, n_classes)
-        The class probabilities, in the order of `classes_`.
-    order : int ndarray of shape (n_samples, n_groups)
-        The features, or positions in `groups_`, in the order bought and padded with -1.
-    """
-
-    mask: BoolArray
-    cost: FloatArray
-    proba: FloatArray
-    order: IntArray
+# What "auto" means to a model from before operating points: nats for a feature of mean cost.
+UNTUNED_COST_WEIGHT = 0.05
 
 
 @with_parameters
-class AFAClassifier(ClassifierMixin, BaseEstimator):
+class AFAClassifier(BaseAcquirer):
     """A classifier that decides, row by row, which features are worth their price.
 
     It buys one feature at a time, chosen from the values seen so far, and stops when no feature
@@ -71,10 +56,25 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         Parts of `costs` that a row pays once, such as drawing blood: after one of the columns
         is bought, each of the others costs that much less.
     cost_weight : float or "auto", default="auto"
-        The price of one unit of cost, in nats of log loss. "auto" is 0.05 over the mean cost.
-        It can be changed after `fit`.
+        The price of one unit of cost, in nats of log loss. "auto" is chosen from the cost curve:
+        for `mean_cost`, `target_score` or `mistake_costs`, or else where the curve flattens.
+        It can be changed after `fit`, and a number then overrides that choice.
     budget : float, default=None
         The most that one row may spend. It can be changed after `fit`.
+    mean_cost : float, default=None
+        What to spend on a row on average. Hard rows may spend what easy rows save.
+    target_score : float, default=None
+        Spend the least that reaches this `scoring` on the held-out rows. If nothing does, `fit`
+        raises.
+    scoring : str or scorer, default="balanced_accuracy"
+        The score for `target_score` and `operating_point_`. A scorer is made by `make_scorer`.
+    mistake_costs : mapping or array-like of shape (n_classes, n_classes), default=None
+        What a mistake costs, in the unit of `costs`: by true class, by (true, predicted) pair, or
+        as a matrix with a row for each true class. `predict` gives the class of least expected
+        cost. Unless told how much to spend, the model minimizes the cost of features and mistakes.
+    predictor : classifier, default=None
+        Makes the final prediction, in place of the network. A clone is trained on the columns of
+        `X`, with NaN for what was not bought. The network still chooses what to buy.
     policy : {"dqn", "greedy"}, default="dqn"
         "dqn" looks ahead. "greedy" buys the most information for the money at each step.
     encoder : {"auto", "sum", "set", "naive"}, default="auto"
@@ -89,10 +89,11 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         The weight of each class in the loss. It tilts the probabilities too.
     max_steps : int or "auto", default="auto"
         The most environment steps, rounded up to a multiple of 512. Pretraining grows with it.
-        "auto" is `1300 * sqrt(rows * groups * log2(classes))`, up to 1.5 million.
+        "auto" grows with `sqrt(rows * groups * log2(classes))`, and is free to change.
     validation_fraction : float, default=0.1
-        The share of rows, up to 2,000, held out for early stopping and calibration. If that
-        comes to fewer than 30 rows, neither is done.
+        The share of rows, up to 2,000, held out for early stopping, calibration and the choice of
+        how much to spend. If that comes to fewer than 30 rows, none is held out. For
+        `target_score` or `mistake_costs`, a share above 0 is raised to give 300 rows, up to 0.3.
     n_iter_no_change : int, default=8
         Training stops after this many checks without a lower validation loss, cost included.
     device : str or torch.device, default="cpu"
@@ -110,6 +111,8 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         The columns of each thing that can be bought: `groups` in order, then each other feature.
     group_names_ : list of str
         A name for each of those.
+    operating_point_ : OperatingPoint
+        What "auto" stands for, with its mean cost and held-out score.
     n_steps_ : int
         The environment steps taken.
     validation_loss_ : list of float
@@ -140,6 +143,11 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
     shared_costs: Any = None
     cost_weight: float | str = "auto"
     budget: float | None = None
+    mean_cost: float | None = None
+    target_score: float | None = None
+    scoring: Any = "balanced_accuracy"
+    mistake_costs: Any = None
+    predictor: Any = None
     policy: str = "dqn"
     encoder: str = "auto"
     reward: str = "step"
@@ -152,38 +160,94 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
     random_state: Seed = None
     verbose: int = 0
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_agent")
+    # These serve models that were stored before they existed, too.
+    _goal = Goal()
+    _predictor = None
 
     def fit(self, X: Rows, y: Any) -> Self:
         """Learn to classify and to buy, from rows whose features are already paid for."""
         self._check_settings()
-        table = read_table(X)
-        columns = fit_columns(table)
-        values = columns.encode(table)
-        classes, codes = _read_labels(y, len(values))
-        prices = read_prices(self.costs, self.groups, self.shared_costs, columns.names)
-        group_names = name_groups(prices, self.groups, columns.names)
-        trainer = fit_agent(self, values, columns.categorical, classes, codes, prices)
+        data, rng = self._read(X, y), read_seed(self.random_state)
+        prices = read_prices(self.costs, self.groups, self.shared_costs, data.columns.names)
+        group_names = name_groups(prices, self.groups, data.columns.names)
+        weights = class_weights(self.class_weight, data.classes, data.y)[data.y]
+        goal = read_goal(self, data.classes)
+        held = hold_out(data.y, goal.held_out_share(self.validation_fraction, len(data.y)), rng)
+        goal.check_held_out(data.y[held], data.classes)
+        agent = make_agent(self, data, prices, weights, held)
+        predictor = make_predictor(self.predictor, X, data, agent.prior, rng)
+        rows = label_rows(agent, data.values, data.y, weights)
+        options = read_options(self, data, agent)
+        trainer = AgentTrainer(agent, rows[~held], rows[held], options, rng)
+        trainer.run()
+
         validate_data(self, X, skip_check_array=True)
-        self.classes_, self._columns, self._agent = classes, columns, trainer.agent
+        self.classes_, self._columns = data.classes, data.columns
+        self._agent, self._predictor = agent, predictor
         self.groups_, self.group_names_ = prices.groups, group_names
         self.n_steps_, self.validation_loss_ = trainer.n_steps, trainer.history
+        tuner = self._tuner(rows[rng.permutation(len(rows))[:MANY_ROWS]], rows[held])
+        self.operating_point_, self._goal = tuner.by_information(), Goal()
+        if predictor is not None:
+            weight = read_cost_weight(self.cost_weight, auto=self.operating_point_.cost_weight)
+            predictor.fit(agent, trainer.train, rows[held], (weight, options.budget), rng)
+        try:
+            return self._choose(tuner)
+        except UnreachableError as error:
+            error.add_note("The model is trained: tune(X, y, ...) takes another goal at once.")
+            raise
+
+    def tune(
+        self,
+        X: Rows,
+        y: Any,
+        *,
+        mean_cost: float | None = None,
+        target_score: float | None = None,
+        mistake_costs: Any = None,
+        scoring: Any = None,
+    ) -> Self:
+        """Choose how much to spend from held-out rows, with no new training.
+
+        The goal that is given here becomes the estimator's own, in place of its `cost_weight`,
+        `mean_cost` and `target_score`. Its `mistake_costs` stay unless they are given too. With no
+        goal, the estimator's parameters say what to choose.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            Rows that `fit` did not see, with all their values.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        mean_cost, target_score, mistake_costs, scoring : default=None
+            As in the constructor.
+
+        Returns
+        -------
+        self
+            With a new `operating_point_`. After an error it is as it was.
+        """
+        values = self._encode(X)
+        codes = code_labels(self._read_labels(y, len(values)), self.classes_)
+        given = {
+            "mean_cost": mean_cost,
+            "target_score": target_score,
+            "mistake_costs": mistake_costs,
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        if given:
+            given = {"cost_weight": "auto", "mean_cost": None, "target_score": None} | given
+        tuned = copy.copy(self).set_params(**given, scoring=scoring or self.scoring)
+        check_choosable(tuned)
+        read_goal(tuned, self.classes_).check_held_out(codes, self.classes_)
+        # The prior has the class weights in it, so this gives the classes the same say as in fit.
+        balance = self._agent.prior / np.bincount(codes, minlength=len(self.classes_)).clip(min=1)
+        weights = np.ones(len(codes)) if self.class_weight is None else balance[codes]
+        rows = label_rows(self._agent, values, codes, weights)
+        tuner = tuned._tuner(rows[np.random.default_rng(0).permutation(len(rows))], rows)
+        tuned.operating_point_ = tuner.by_information()
+        vars(self).update(vars(tuned._choose(tuner)))
         return self
-
-    def predict(self, X: Rows) -> np.ndarray:
-        """The likeliest class of each row, from the cells of `X` that the policy buys."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
-    def predict_proba(self, X: Rows) -> FloatArray:
-        """Class probabilities, from the cells of `X` that the policy buys."""
-        return self.acquire(X).proba
 
     def acquire(
         self,
@@ -209,11 +273,12 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         Acquisition
-            The `mask`, `cost`, `proba` and `order` of each row.
+            The `mask`, `cost`, `proba`, `order` and `prediction` of each row.
         """
-        episodes = self._start(self._encode(X), cost_weight, budget)
+        values = self._encode(X)
+        episodes = self._start(values, cost_weight, budget)
         episodes.known = episodes.available & self._cell_mask(known, len(episodes), "known")
-        return self._finish(episodes)
+        return self._finish(episodes, values)
 
     def acquire_from(
         self,
@@ -238,23 +303,25 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         Acquisition
-            The `mask`, `cost`, `proba` and `order` of each row.
+            The `mask`, `cost`, `proba`, `order` and `prediction` of each row.
         """
         check_is_fitted(self)
         keys = _row_keys(rows)
         labels = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        episodes = self._start(np.zeros((len(keys), self.n_features_in_)), cost_weight, budget)
+        fetched = np.zeros((len(keys), self.n_features_in_))
+        episodes = self._start(fetched, cost_weight, budget)
 
         def fetcher(buyers: IntArray, groups: IntArray) -> None:
             values = np.full((len(buyers), self.n_features_in_), np.nan)
-            cells = episodes[buyers].cells(groups)
+            cells = episodes.cells(groups, buyers)
             for i, j in np.argwhere(cells):
                 values[i, j] = self._columns.encode_cell(j, fetch(keys[buyers[i]], labels[j]))
             scores = self._agent.basis.standardize(values)
             episodes.scores[buyers] = np.where(cells, scores, episodes.scores[buyers])
+            fetched[buyers] = np.where(cells, values, fetched[buyers])
             episodes.available[buyers] &= ~(cells & np.isnan(values))
 
-        return self._finish(episodes, fetcher)
+        return self._finish(episodes, fetched, fetcher)
 
     def recommend(
         self,
@@ -305,55 +372,79 @@ class AFAClassifier(ClassifierMixin, BaseEstimator):
         check_count(self.max_steps, "max_steps", auto=True)
         check_count(self.n_iter_no_change, "n_iter_no_change")
         check_share(self.validation_fraction, "validation_fraction", zero=True)
+        read_budget(self.budget)
+        read_device(self.device)
+        check_choosable(self)
 
-    def _encode(self, X: Rows) -> FloatArray:
-        check_is_fitted(self)
-        table = read_table(X, numeric=not self._columns.categorical.any())
-        validate_data(self, X, skip_check_array=True, reset=False)
-        return self._columns.encode(table)
+    def _tuner(self, rows: LabeledRows, held_out: LabeledRows) -> Tuner:
+        goal, budget = read_goal(self, self.classes_), read_budget(self.budget)
+        return Tuner(
+            self._agent, self._predictor, self.classes_, goal, self.scoring, budget, rows, held_out
+        )
+
+    def _choose(self, tuner: Tuner) -> Self:
+        self.operating_point_, self._goal = tuner.choose(self.operating_point_), tuner.goal
+        if message := advice(tuner, self._terms(None), self.cost_weight):
+            warnings.warn(message, stacklevel=3)
+        return self
+
+    def _why_nothing(self) -> str:
+        terms = self._terms(None)
+        budget = read_budget(self.budget)
+        return why_nothing(self._agent, self._goal, terms.cost_weight, budget, self.cost_weight)
+
+    def _terms(self, cost_weight: Any) -> OperatingPoint:
+        """What `cost_weight` stands for. None is the estimator's own."""
+        weight = self.cost_weight if cost_weight is None else cost_weight
+        if not (isinstance(weight, str) and weight == "auto"):
+            return OperatingPoint(read_cost_weight(weight, auto=np.nan))
+        if read_goal(self, self.classes_) != self._goal:
+            raise ValueError(
+                "mean_cost, target_score or mistake_costs is not what the operating point was "
+                "chosen for. Call tune(X, y) on held-out rows, which needs no new training."
+            )
+        untuned = OperatingPoint(UNTUNED_COST_WEIGHT / self._agent.prices.mean_cost)
+        return getattr(self, "operating_point_", untuned)
 
     def _cell_mask(self, cells: Any, n_rows: int, source: str) -> BoolArray:
-        """None, a list of columns and groups, or a Boolean mask, as (n_rows, features)."""
-        names = self._columns.names
-        mask = np.zeros((n_rows, len(names)), dtype=bool)
-        if cells is None:
-            return mask
-        given = np.asarray(list(cells.values()) if isinstance(cells, Mapping) else cells)
-        if given.dtype != bool and given.ndim < 2 and not isinstance(cells, Mapping):
-            groups = dict(zip(self.group_names_, self.groups_, strict=True))
-            mask[:, find_columns(cells, names, source=source, groups=groups)] = True
-            return mask
-        shapes = (), mask.shape[1:], mask[:1].shape, mask.shape
-        if given.dtype != bool or given.shape not in shapes:
-            raise ValueError(
-                f"{source} has type {given.dtype} and shape {given.shape}, but must be a list of "
-                f"columns, or a Boolean mask of shape {mask.shape[1:]} or {mask.shape}."
-            )
-        labels = list(cells.keys() if hasattr(cells, "keys") else getattr(cells, "columns", []))
-        if labels and labels != list(range(len(names))):
-            given = given[..., find_columns(map(str, labels), names, source=source).argsort()]
-        return mask | given
+        groups = dict(zip(self.group_names_, self.groups_, strict=True))
+        return cell_mask(cells, n_rows, self._columns.names, groups, source)
 
     def _start(self, values: FloatArray, cost_weight: Any, budget: Any) -> Episodes:
-        prices = self._agent.prices
-        weight = self.cost_weight if cost_weight is None else cost_weight
-        cap = self.budget if budget is None else budget
+        terms = self._terms(cost_weight)
         return Episodes(
-            prices,
+            self._agent.prices,
             scores=self._agent.basis.standardize(values),
             available=~np.isnan(values),
             known=np.zeros(values.shape, dtype=bool),
-            cost_weight=np.full(len(values), read_cost_weight(weight, prices)),
-            budget=np.full(len(values), read_budget(cap)),
+            cost_weight=np.full(len(values), terms.cost_weight),
+            budget=np.full(len(values), read_budget(self.budget if budget is None else budget)),
+            upfront=terms.upfront,
         )
 
-    def _finish(self, episodes: Episodes, fetcher: Fetcher | None = None) -> Acquisition:
+    def _finish(
+        self, episodes: Episodes, values: FloatArray, fetcher: Fetcher | None = None
+    ) -> Acquisition:
+        goal = read_goal(self, self.classes_)
         cap, prepaid = episodes.budget, episodes.prices.cost_of(episodes.known)
         episodes.budget = cap + prepaid
         order, log_proba = self._agent.run_episodes(episodes, fetcher)
         cost = episodes.prices.cost_of(episodes.known) - prepaid
         rounded = np.where(np.isclose(cost, cap, rtol=1e-9, atol=0), cap, cost)
-        return Acquisition(episodes.known, rounded, self._agent.calibrated(log_proba), order)
+        proba = self._conclude(values, episodes.known, log_proba)
+        return Acquisition(episodes.known, rounded, proba, order, self.classes_[goal.decide(proba)])
+
+    def _conclude(self, values: FloatArray, known: BoolArray, log_proba: FloatArray) -> FloatArray:
+        return conclude(self._agent, self._predictor, values, known, log_proba)
+
+
+def check_model(estimator: Any) -> None:
+    if not isinstance(estimator, AFAClassifier):
+        raise TypeError(
+            f"This needs an AFAClassifier, but got {type(estimator).__name__}. Pass a search's "
+            "best_estimator_, or a Pipeline's last step with the transformed X."
+        )
+    check_is_fitted(estimator)
 
 
 def _row_keys(rows: Any) -> list[Any]:
@@ -366,20 +457,3 @@ def _row_keys(rows: Any) -> list[Any]:
             f"rows must list one or more row identifiers, as range(n) does, got {rows!r}."
         )
     return keys
-
-
-def _read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, IntArray]:
-    """The classes, and each row's position among them."""
-    if y is None:
-        raise ValueError("AFAClassifier requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, warn=True)
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(y)} labels. Give one for each row.")
-    if y.dtype.kind in "fO" and (missing := [i for i, label in enumerate(y) if is_na(label)]):
-        raise ValueError(f"y is NaN or None at position {missing[0]}. Drop rows with no label.")
-    assert_all_finite(y, input_name="y")
-    check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes[0]}, but at least two are needed.")
-    return classes, codes

@@ -29,6 +29,7 @@ OTHER = -1  # the code of a rare or new category
 
 N_QUANTILES = 1024
 N_RAMPS = 6
+MAX_CURVED = 64  # features; curves on all of a wide table would be slow, and would fit its noise
 MAX_THRESHOLDS = 8
 STEP_P_VALUE = 1e-4  # small, because a tree tries every threshold
 MAX_TREE_ROWS = 50_000
@@ -177,9 +178,12 @@ class Basis:
 
     def expand(self, scores: FloatArray, known: BoolArray) -> FloatArray:
         """The mask, followed by the columns, which are zero for a feature that is not known."""
-        low, slope, cutoff, center, scale = self.shape.astype(scores.dtype)
-        columns = scores.take(self.owner, axis=1)
-        shown = known.take(self.owner, axis=1)
+        # On wide data a policy buys among few features, and the others' columns need no work.
+        needed = known.any(axis=0)[self.owner]
+        used = np.flatnonzero(needed) if 2 * needed.sum() < len(needed) else slice(None)
+        low, slope, cutoff, center, scale = self.shape[:, used].astype(scores.dtype)
+        columns = scores.take(self.owner[used], axis=1)
+        shown = known.take(self.owner[used], axis=1)
         inside = columns <= cutoff if self.categorical.any() else None
         columns -= low
         columns *= slope
@@ -189,13 +193,17 @@ class Basis:
         columns -= center
         columns *= scale
         columns *= shown
-        return np.concatenate([known, columns], axis=1)
+        inputs = np.zeros((len(known), len(self.input_owner)), dtype=scores.dtype)
+        inputs[:, : known.shape[1]] = known
+        inputs[:, known.shape[1] :][:, used] = columns
+        return inputs
 
 
 def fit_basis(X: FloatArray, y: IntArray, categorical: BoolArray, *, curves: bool) -> Basis:
     """Choose the columns. Without `curves`, a number has one column: its normal score."""
     quantiles = np.zeros((X.shape[1], N_QUANTILES))
     owner, shapes = [], []
+    is_curved = curves & _most_telling(X, y, MAX_CURVED)
     for j, values in enumerate(X.T):
         present = ~np.isnan(values)
         values = values[present]
@@ -206,11 +214,24 @@ def fit_basis(X: FloatArray, y: IntArray, categorical: BoolArray, *, curves: boo
         else:
             quantiles[j] = np.quantile(values, np.linspace(0, 1, N_QUANTILES), method="nearest")
             values = _normal_scores(values, quantiles[j])
-            columns = _line(values) + (_curves(values, y[present]) if curves else [])
+            columns = _line(values) + (_curves(values, y[present]) if is_curved[j] else [])
         owner += [j] * len(columns)
         shapes += [_centered(column, values) for column in columns]
     shape = np.array(shapes).reshape(-1, 5).T
     return Basis(quantiles, categorical, np.array(owner, dtype=np.intp), shape)
+
+
+def _most_telling(X: FloatArray, y: IntArray, n_features: int) -> BoolArray:
+    """The features whose octiles depend most on the class, by a chi-squared statistic."""
+    X, classes = X[:MAX_TREE_ROWS], np.eye(y.max() + 1)[y[:MAX_TREE_ROWS]]
+    statistics = np.zeros(X.shape[1])
+    for j, values in enumerate(X.T if X.shape[1] > n_features else []):
+        if (present := ~np.isnan(values)).any():
+            cuts = np.quantile(values[present], np.arange(1, 8) / 8)
+            counts = np.eye(8)[cuts.searchsorted(values[present])].T @ classes[present]
+            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / present.sum()
+            statistics[j] = np.sum((counts - expected) ** 2 / (expected + 1))
+    return (-statistics).argsort(kind="stable").argsort() < n_features
 
 
 def _normal_scores(values: FloatArray, quantiles: FloatArray) -> FloatArray:

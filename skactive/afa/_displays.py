@@ -2,17 +2,16 @@
 
 import copy
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils.validation import check_is_fitted
 
 from skactive._checks import require
 from skactive._typing import FloatArray, Rows
 from skactive.afa._agent import STOP
-from skactive.afa._classifier import AFAClassifier
+from skactive.afa._classifier import AFAClassifier, check_model
+from skactive.afa._path import trace
 
 N_POINTS = 12
 
@@ -33,15 +32,6 @@ class _Display:
         raise NotImplementedError
 
 
-def _check_model(estimator: Any) -> None:
-    if not isinstance(estimator, AFAClassifier):
-        raise TypeError(
-            f"The plot needs an AFAClassifier, but got {type(estimator).__name__}. Pass a search's "
-            "best_estimator_, or a Pipeline's last step with the transformed X."
-        )
-    check_is_fitted(estimator)
-
-
 class CostCurveDisplay(_Display):
     """The score of one fitted model against the mean cost of a row.
 
@@ -51,6 +41,8 @@ class CostCurveDisplay(_Display):
         The curve.
     score_name : str, default="accuracy"
         The label of the vertical axis.
+    chosen : (float, float), default=None
+        The mean cost and the score of the model's own setting, which a star marks.
 
     Examples
     --------
@@ -60,9 +52,14 @@ class CostCurveDisplay(_Display):
     """
 
     def __init__(
-        self, cost: FloatArray, score: FloatArray, *, score_name: str = "accuracy"
+        self,
+        cost: FloatArray,
+        score: FloatArray,
+        *,
+        score_name: str = "accuracy",
+        chosen: tuple[float, float] | None = None,
     ) -> None:
-        self.cost, self.score, self.score_name = cost, score, score_name
+        self.cost, self.score, self.score_name, self.chosen = cost, score, score_name, chosen
 
     @classmethod
     def from_estimator(
@@ -81,9 +78,9 @@ class CostCurveDisplay(_Display):
 
         With neither, the cost weights span the range that the model was trained for. The setting
         that is not swept stays the estimator's own. `scoring` is a scikit-learn scorer or its
-        name, and `style` goes to matplotlib.
+        name, and `style` goes to matplotlib. A star marks how its own setting does here.
         """
-        _check_model(estimator)
+        check_model(estimator)
         if cost_weights is not None and budgets is not None:
             raise ValueError("Both cost_weights and budgets were given, but one curve sweeps one.")
         name, values = ("cost_weight", cost_weights) if budgets is None else ("budget", budgets)
@@ -91,13 +88,19 @@ class CostCurveDisplay(_Display):
         sweep = np.geomspace(3 * high, low, N_POINTS) if values is None else values
         scorer = check_scoring(estimator, scoring)
         models = [copy.copy(estimator).set_params(**{name: value}) for value in sweep]
-        cost = np.array([model.acquire(X).cost.mean() for model in models])
-        score = np.array([scorer(model, X, y) for model in models])
+        *points, chosen = (
+            (model.acquire(X).cost.mean(), scorer(model, X, y)) for model in (*models, estimator)
+        )
+        cost, score = np.reshape(points, (-1, 2)).T
         score_name = scoring if isinstance(scoring, str) else "score"
-        return cls(cost, score, score_name=score_name).plot(ax, **style)
+        return cls(cost, score, score_name=score_name, chosen=chosen).plot(ax, **style)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
-        ax.plot(self.cost, self.score, **{"marker": "o", **style})
+        (line,) = ax.plot(self.cost, self.score, **{"marker": "o", **style})
+        if self.chosen is not None:
+            ax.scatter(
+                *self.chosen, s=250, marker="*", color=line.get_color(), ec="black", zorder=3
+            )
         ax.set(xlabel="mean cost", ylabel=self.score_name)
 
 
@@ -126,7 +129,7 @@ class PurchaseDisplay(_Display):
         cls, estimator: AFAClassifier, X: Rows, *, ax: Any = None, **style: Any
     ) -> Self:
         """Buy features for the rows of `X`, and plot the 30 groups bought most, at most."""
-        _check_model(estimator)
+        check_model(estimator)
         order = estimator.acquire(X).order
         counts = np.bincount(order[order != STOP], minlength=len(estimator.groups_))
         return cls(estimator.group_names_, counts / len(order)).plot(ax, **style)
@@ -170,22 +173,8 @@ class PathDisplay(_Display):
         cls, estimator: AFAClassifier, X: Rows, *, row: int = 0, ax: Any = None, **style: Any
     ) -> Self:
         """Buy features for the row of `X` at position `row`, and plot its path."""
-        _check_model(estimator)
-        agent = estimator._agent
-        values = estimator._encode(X)
-        if not (isinstance(row, Integral) and -len(values) <= row < len(values)):
-            raise ValueError(f"row must be a position from 0 to {len(values) - 1}, got {row!r}.")
-        episode = estimator._start(values[[row]], None, None)
-        order = agent.run_episodes(episode)[0][0]
-        bought = order[order != STOP]
-        steps = range(len(bought) + 1)
-        known = episode.known & [np.isin(agent.prices.group_of, bought[:step]) for step in steps]
-        log_proba = agent.classify(episode.scores.repeat(len(known), axis=0), known).numpy()
-        names = [estimator.group_names_[group] for group in bought]
-        path = cls(
-            names, agent.prices.cost_of(known), agent.calibrated(log_proba), estimator.classes_
-        )
-        return path.plot(ax, **style)
+        path = trace(estimator, X, row)
+        return cls(path.names, path.cost, path.proba, estimator.classes_).plot(ax, **style)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
         for label, proba in zip(self.classes, np.transpose(self.proba), strict=True):

@@ -10,15 +10,20 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from skactive._typing import BoolArray, FloatArray, IntArray
-from skactive.afa._agent import STOP, ActionValues, Agent, Episodes, Observation
+from skactive.afa._agent import STOP, Agent, Episodes, Observation, tempered
 from skactive.afa._prices import Prices
 
-N_PARALLEL = 128
-N_STEPS = 4
+N_PARALLEL = 256
+N_STEPS = 2
 # Kinds of episode: the estimator's own cost weight and budget; any weight and no budget; any of
 # both; and any budget, half of the time at the estimator's own weight.
 OWN, UNCAPPED, CAPPED, MIXED = range(N_KINDS := 4)
 
+CAP_MAX = 1000
+RANK = 0
+FEW = 0.5
+RARITY_POWER = 0.5
+HORIZON = 40  # purchases; on wide data an untrained policy would make hundreds
 MIN_HELD_OUT = 30
 MAX_HELD_OUT = 2000
 SHARPNESS_SPREAD = 0.2  # the prior deviation of log sharpness, which steadies small samples
@@ -26,9 +31,10 @@ SHARPNESS_SPREAD = 0.2  # the prior deviation of log sharpness, which steadies s
 
 @dataclass(frozen=True, eq=False)
 class LabeledRows:
-    """Standardized rows with their classes and class weights."""
+    """Rows with their classes and class weights."""
 
     prices: Prices
+    values: FloatArray  # as the user gave them, with codes for categories
     scores: FloatArray
     available: BoolArray
     y: IntArray
@@ -37,18 +43,41 @@ class LabeledRows:
     def __len__(self) -> int:
         return len(self.y)
 
+    def __getitem__(self, rows: np.ndarray | slice) -> "LabeledRows":
+        arrays = self.values, self.scores, self.available, self.y, self.weights
+        return LabeledRows(self.prices, *(array[rows] for array in arrays))
+
     @cached_property
-    def _cumulative_weights(self) -> FloatArray:
-        return self.weights.cumsum()
+    def _boost(self) -> FloatArray:
+        """How much more often than its weight says each row is drawn."""
+        return np.bincount(self.y, self.weights).clip(min=1e-12)[self.y] ** -RARITY_POWER
+
+    @cached_property
+    def _cumulative_odds(self) -> FloatArray:
+        return (self.weights * self._boost).cumsum()
+
+    @cached_property
+    def importance(self) -> FloatArray:
+        """The factors that make a mean over drawn rows estimate the weighted mean over all."""
+        return self._cumulative_odds[-1] / self.weights.sum() / self._boost
 
     def draw(self, size: int, rng: np.random.Generator) -> IntArray:
-        """Rows in proportion to their weights, so that rewards and losses are weighted alike."""
-        totals = self._cumulative_weights
-        return totals[:-1].searchsorted(rng.random(size) * totals[-1], side="right")
+        """Rows by their weights, but more of a rare class, or most batches would have none."""
+        return _rows_at(self._cumulative_odds, rng.random(size))
+
+    def spread(self, size: int) -> IntArray:
+        """Rows as often as `draw` gives them, but evenly spaced."""
+        return _rows_at(self._cumulative_odds, (np.arange(size) + 0.5) / size)
+
+    def by_weight(self, size: int) -> IntArray:
+        """Evenly spaced rows, each repeated in proportion to its weight."""
+        return _rows_at(self.weights.cumsum(), (np.arange(size) + 0.5) / size)
 
     def random_masks(self, rows: IntArray, rng: np.random.Generator) -> BoolArray:
         """Masks that keep groups at a rate drawn for each row. About one in ten keeps all."""
         keep_rate = rng.uniform(0, 1.1, size=(len(rows), 1))
+        few = rng.random((len(rows), 1)) < FEW
+        keep_rate = np.where(few, self.prices.n_groups**-keep_rate, keep_rate)
         kept = rng.random((len(rows), self.prices.n_groups), dtype=np.float32) < keep_rate
         return self.available[rows] & kept[:, self.prices.group_of]
 
@@ -57,6 +86,19 @@ class LabeledRows:
         available = self.available[rows]
         known = available & (self.prices.list_prices == 0)[self.prices.group_of]
         return Episodes(self.prices, self.scores[rows], available, known, cost_weight, budget)
+
+    def start_all(self, cost_weight: float, budget: float) -> Episodes:
+        ones = np.ones(len(self))
+        return self.start(np.arange(len(self)), cost_weight * ones, budget * ones)
+
+
+def label_rows(agent: Agent, values: FloatArray, y: IntArray, weights: FloatArray) -> LabeledRows:
+    scores = agent.basis.standardize(values).astype(np.float32)
+    return LabeledRows(agent.prices, values, scores, ~np.isnan(values), y, weights)
+
+
+def _rows_at(totals: FloatArray, shares: FloatArray) -> IntArray:
+    return totals[:-1].searchsorted(shares * totals[-1], side="right")
 
 
 class Rollout(NamedTuple):
@@ -92,62 +134,84 @@ class Explorer:
     def __post_init__(self) -> None:
         self.rows = np.zeros(N_PARALLEL, dtype=np.int64)
         self.episodes = self._restart(np.arange(N_PARALLEL))
-        self.obs = self.agent.observe(self.episodes)
+        self._look()
 
     @torch.no_grad()
+    def _look(self) -> None:
+        self.obs = self.agent.observe(self.episodes)
+        self.values = self.agent.action_values(self.obs)
+        self.best, self.buys = self.agent.best_purchase(self.obs, self.values)
+
     def collect(self, epsilon: float) -> Rollout:
         """Advance every episode by `N_STEPS` steps."""
         observations, decisions, transitions = [], [], []
         for step in range(N_STEPS + 1):
-            values = self.agent.action_values(self.obs)
-            best, buys = self.agent.best_purchase(self.obs, values)
             observations.append(self.obs)
-            decisions.append((values.output.log_proba, best, buys))
+            decisions.append((self.values.output.log_proba, self.best, self.buys))
             if step < N_STEPS:
-                transitions.append(self._step(values, best, buys, epsilon))
+                transitions.append(self._step(epsilon))
         return Rollout(
             Observation(*map(torch.cat, zip(*observations, strict=True))),
             *map(torch.stack, zip(*decisions, strict=True)),
             *(self.agent.tensor(np.stack(part)) for part in zip(*transitions, strict=True)),
         )
 
-    def _step(
-        self, values: ActionValues, best: Tensor, buys: Tensor, epsilon: float
-    ) -> tuple[np.ndarray, ...]:
-        explore = self.rng.random(N_PARALLEL) < epsilon
-        action = np.where(explore, self._random_purchase(values), best.cpu().numpy())
+    def _step(self, epsilon: float) -> tuple[np.ndarray, ...]:
+        explorers = np.flatnonzero(self.rng.random(N_PARALLEL) < epsilon)
+        action = self.best.cpu().numpy().copy()
+        action[explorers] = self._random_purchase(explorers)
         # Only a purchase can show that stopping was a mistake, so half of the stops are put off.
-        continues = buys.cpu().numpy() | (self.rng.random(N_PARALLEL) < 0.5)
+        continues = self.buys.cpu().numpy() | (self.rng.random(N_PARALLEL) < 0.5)
         alive = continues & self.obs.allowed.any(dim=1).cpu().numpy()
         transition = action, alive, self.rows.copy()
         self.episodes.known |= self.episodes.cells(np.where(alive, action, STOP))
         ended = np.flatnonzero(~alive)
         self.episodes[ended] = self._restart(ended)
-        self.obs = self.agent.observe(self.episodes)
+        self._look()
         return transition
 
-    def _random_purchase(self, values: ActionValues) -> IntArray:
+    def _random_purchase(self, slots: IntArray) -> IntArray:
         """An allowed group: uniform for half of the rows, by gain per cost for the others."""
-        gain_per_cost = (values.gain / self.obs.price.clamp(min=1e-9)).cpu().numpy()
-        odds = np.where(self.rng.random((N_PARALLEL, 1)) < 0.5, gain_per_cost, 1)
+        parts = self.values.gain, self.obs.price, self.obs.allowed
+        gain, price, allowed = (part.cpu().numpy()[slots] for part in parts)
+        odds = np.where(self.rng.random((len(slots), 1)) < 0.5, gain / price.clip(min=1e-9), 1)
+        if RANK:
+            buy = np.where(allowed, self.values.buy.cpu().numpy()[slots], -np.inf)
+            rank = (-buy).argsort(axis=1).argsort(axis=1) + 1.0
+            odds = np.where(self.rng.random((len(slots), 1)) < 0.6, (rank > 1) * rank ** -RANK, odds)
         arrival = self.rng.standard_exponential(odds.shape) / (odds + 1e-12)
-        return np.where(self.obs.allowed.cpu().numpy(), arrival, np.inf).argmin(axis=1)
+        return np.where(allowed, arrival, np.inf).argmin(axis=1)
 
     def _restart(self, slots: IntArray) -> Episodes:
-        """New episodes. Each slot keeps to one kind, or long episodes would fill all."""
         self.rows[slots] = self.sample.draw(len(slots), self.rng)
-        kind = slots % N_KINDS
-        band = (slots // N_KINDS + self.rng.random(len(slots))) * N_KINDS / N_PARALLEL  # in [0, 1)
-        low, high = self.agent.weight_range
-        prices = self.agent.prices
-        own_weight = self.cost_weight * self.rng.lognormal(0, 0.3, len(slots))
-        # Under a cap the weight is mostly low, since otherwise the cap seldom binds.
-        position = np.where(kind == UNCAPPED, band, self.rng.random(len(slots)) ** 3)
-        is_own = (kind == OWN) | ((kind == MIXED) & (self.rng.random(len(slots)) < 0.5))
-        weight = np.where(is_own, own_weight, low * (high / low) ** position)
-        cap = prices.cheapest * (prices.total / prices.cheapest + 1) ** band
-        budget = np.select([kind == OWN, kind == UNCAPPED], [self.budget, np.inf], cap)
-        return self.sample.start(self.rows[slots], weight, budget)
+        terms = draw_terms(self.agent, slots, N_PARALLEL, self.cost_weight, self.budget, self.rng)
+        return self.sample.start(self.rows[slots], *terms)
+
+
+def draw_terms(
+    agent: Agent,
+    slots: IntArray,
+    n_slots: int,
+    cost_weight: float,
+    budget: float,
+    rng: np.random.Generator,
+) -> tuple[FloatArray, FloatArray]:
+    """A cost weight and a budget for each of `slots`, around the given ones and far from them.
+
+    Each slot keeps to one kind of episode, or long episodes would come to fill them all.
+    """
+    kind = slots % N_KINDS
+    band = (slots // N_KINDS + rng.random(len(slots))) * N_KINDS / n_slots  # in [0, 1)
+    low, high = agent.weight_range
+    prices = agent.prices
+    own_weight = cost_weight * rng.lognormal(0, 0.3, len(slots))
+    # Under a cap the weight is mostly low, since otherwise the cap seldom binds.
+    position = np.where(kind == UNCAPPED, band, rng.random(len(slots)) ** 3)
+    is_own = (kind == OWN) | ((kind == MIXED) & (rng.random(len(slots)) < 0.5))
+    weights = np.where(is_own, own_weight, low * (high / low) ** position)
+    most = min(prices.total, CAP_MAX * prices.list_prices.max())
+    cap = prices.cheapest * (most / prices.cheapest + 1) ** band
+    return weights, np.select([kind == OWN, kind == UNCAPPED], [budget, np.inf], cap)
 
 
 def information_gain(rollout: Rollout) -> Tensor:
@@ -238,24 +302,27 @@ class Validation:
 
     def sharpness(self, agent: Agent) -> float:
         """The inverse temperature that best calibrates the predictions where the policy stops."""
-        log_probas, _ = self._run_policy(agent)
-
-        def loss(log_sharpness: float) -> float:
-            probas = [agent.calibrated(part, np.exp(log_sharpness)) for part in log_probas]
-            hits = np.array(probas)[:, self.rows, self.sample.y].clip(min=1e-12)
-            penalty = (log_sharpness / SHARPNESS_SPREAD) ** 2 / 2
-            return penalty - np.log(hits).mean(axis=0) @ self.weights
-
-        return float(np.exp(minimize_scalar(loss, bounds=(-1.5, 1.5), method="bounded").x))
+        return fit_sharpness(self._run_policy(agent)[0], self.sample, agent.prior)
 
     def _run_policy(self, agent: Agent) -> tuple[FloatArray, FloatArray]:
         log_probas, weighted_costs = [], []
         for cost_weight, budget in self.conditions:
-            ones = np.ones(len(self.rows))
-            episodes = self.sample.start(self.rows, cost_weight * ones, budget * ones)
-            log_probas.append(agent.run_episodes(episodes)[1])
+            episodes = self.sample.start_all(cost_weight, budget)
+            log_probas.append(agent.run_episodes(episodes, horizon=HORIZON)[1])
             weighted_costs.append(cost_weight * agent.prices.cost_of(episodes.known))
         return np.array(log_probas), np.array(weighted_costs)
+
+
+def fit_sharpness(log_probas: FloatArray, sample: LabeledRows, prior: FloatArray) -> float:
+    """The inverse temperature for some sets of predictions, as (sets, rows, classes)."""
+    weights = sample.weights / sample.weights.mean()
+
+    def loss(log_sharpness: float) -> float:
+        probas = tempered(log_probas, prior, np.exp(log_sharpness))
+        hits = probas[:, np.arange(len(sample)), sample.y].clip(min=1e-12)
+        return (log_sharpness / SHARPNESS_SPREAD) ** 2 / 2 - np.log(hits).mean(axis=0) @ weights
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-1.5, 1.5), method="bounded").x))
 
 
 @torch.no_grad()

@@ -13,8 +13,6 @@ import numpy as np
 from skactive._checks import check_number
 from skactive._typing import BoolArray, FloatArray, IntArray
 
-AUTO_COST_WEIGHT = 0.05  # nats for a feature of mean cost
-
 
 @dataclass(frozen=True, eq=False)
 class Prices:
@@ -47,6 +45,12 @@ class Prices:
         """The lowest list price above zero."""
         paid = self.list_prices[self.list_prices > 0]
         return float(paid.min()) if len(paid) else 1.0
+
+    @cached_property
+    def least(self) -> float:
+        """The lowest price that a group with a list price can fall to, once its fees are paid."""
+        own = self.by_group(np.add, self._own_costs[None])[0]
+        return float(own[self.list_prices > 0].min(initial=self.cheapest))
 
     @cached_property
     def total(self) -> float:
@@ -224,12 +228,35 @@ def _read_fees(
     return shares, fees
 
 
-def read_cost_weight(cost_weight: Any, prices: Prices) -> float:
+def read_cost_weight(cost_weight: Any, auto: float) -> float:
     check_number(cost_weight, "cost_weight", zero=True, auto=True)
-    return AUTO_COST_WEIGHT / prices.mean_cost if cost_weight == "auto" else float(cost_weight)
+    return auto if cost_weight == "auto" else float(cost_weight)
 
 
 def read_budget(budget: Any) -> float:
     if not (isinstance(budget, Real) and budget == np.inf):
         check_number(budget, "budget", zero=True, optional=True)
     return np.inf if budget is None else float(budget)
+
+
+def cell_mask(
+    cells: Any, n_rows: int, names: Sequence[str], groups: Mapping[str, IntArray], source: str
+) -> BoolArray:
+    """None, a list of columns and groups, or a Boolean mask, as (n_rows, features)."""
+    mask = np.zeros((n_rows, len(names)), dtype=bool)
+    if cells is None:
+        return mask
+    given = np.asarray(list(cells.values()) if isinstance(cells, Mapping) else cells)
+    if given.dtype != bool and given.ndim < 2 and not isinstance(cells, Mapping):
+        mask[:, find_columns(cells, names, source=source, groups=groups)] = True
+        return mask
+    shapes = (), mask.shape[1:], mask[:1].shape, mask.shape
+    if given.dtype != bool or given.shape not in shapes:
+        raise ValueError(
+            f"{source} has type {given.dtype} and shape {given.shape}, but must be a list of "
+            f"columns, or a Boolean mask of shape {mask.shape[1:]} or {mask.shape}."
+        )
+    labels = list(cells.keys() if hasattr(cells, "keys") else getattr(cells, "columns", []))
+    if labels and labels != list(range(len(names))):
+        given = given[..., find_columns(map(str, labels), names, source=source).argsort()]
+    return mask | given

@@ -7,7 +7,7 @@ inputs included, needs a new version, and the old ones must still load.
 import io
 import json
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,18 +18,26 @@ import numpy as np
 import torch
 
 from skactive._utils import draft_of
-from skactive.afa._agent import Agent, Settings
+from skactive.afa._agent import Agent
 from skactive.afa._columns import Basis, Columns
+from skactive.afa._goals import Goal, read_goal
+from skactive.afa._networks import Settings
 from skactive.afa._prices import Prices
+from skactive.afa._tuning import OperatingPoint
 
 FORMAT = "skactive.afa.AFAClassifier"
-VERSION = 1
+VERSION = 2  # version 1 has no operating point
 PLAIN_ATTRIBUTES = ("n_features_in_", "group_names_", "n_steps_", "validation_loss_")
 # Those of a campaign's sheets. This layer may not import them, so a test holds the two equal.
 SHEET_SUFFIXES = {".csv", ".json", ".jsonl", ".xlsx"}
 
 
 def save(estimator: Any, path: str | PathLike[str]) -> None:
+    if estimator._predictor or estimator.predictor is not None or callable(estimator.scoring):
+        raise ValueError(
+            "The file holds no code, so it cannot hold a predictor, or a scorer in place of a "
+            "score's name. Store this model with pickle or joblib."
+        )
     agent = estimator._agent
     arrays = {"header": np.array(json.dumps(_header(estimator))), "prior": agent.prior}
     for prefix, record in (("basis", agent.basis), ("prices", agent.prices)):
@@ -49,7 +57,7 @@ def load(cls: type, path: str | PathLike[str]) -> Any:
             arrays = dict(archive)
         header = json.loads(str(arrays["header"]))
         kind, version = header["format"], header["version"]
-        if kind == FORMAT and version == VERSION:
+        if kind == FORMAT and version in range(1, VERSION + 1):
             return _estimator(cls, header, arrays)
     except (ValueError, LookupError, TypeError, RuntimeError, EOFError, BadZipFile, ZlibError) as e:
         raise ValueError(damaged) from e
@@ -77,6 +85,9 @@ def _header(estimator: Any) -> dict[str, Any]:
     params = estimator.get_params() | {"device": str(estimator.device)}
     if isinstance(params["random_state"], np.random.RandomState | np.random.Generator):
         params["random_state"] = None
+    if hasattr(params["mistake_costs"], "columns"):  # a frame, whose items would be its columns
+        params["mistake_costs"] = read_goal(estimator, estimator.classes_).mistakes
+    point = getattr(estimator, "operating_point_", None)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -89,6 +100,8 @@ def _header(estimator: Any) -> dict[str, Any]:
         "categories": estimator._columns.categories,
         "settings": estimator._agent.settings._asdict(),
         "sharpness": estimator._agent.sharpness,
+        "operating_point": point and asdict(point),
+        "goal": estimator._goal._asdict(),
     }
 
 
@@ -108,7 +121,10 @@ def _estimator(cls: type, header: dict[str, Any], arrays: dict[str, np.ndarray])
     if header["has_names"]:
         estimator.feature_names_in_ = np.array(header["names"], dtype=object)
     estimator.classes_ = np.array(header["classes"], dtype=header["classes_dtype"])
-    estimator.groups_ = prices.groups
+    if header["version"] > 1 and header["operating_point"]:
+        estimator.operating_point_ = OperatingPoint(**header["operating_point"])
+        estimator._goal = Goal(**header["goal"])
+    estimator._predictor, estimator.groups_ = None, prices.groups
     estimator._columns, estimator._agent = Columns(header["names"], header["categories"]), agent
     return estimator
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from torch import Tensor
 from torch.nn import functional
 
 from skactive._checks import check_memory
-from skactive._typing import BoolArray, FloatArray, IntArray, Seed
+from skactive._typing import BoolArray, FloatArray, IntArray
 from skactive._utils import progress
-from skactive.afa._agent import ActionValues, Agent, Settings
+from skactive.afa._agent import ActionValues, Agent
+from skactive.afa._base import TrainingData, read_device
 from skactive.afa._columns import fit_basis
 from skactive.afa._experience import (
     N_PARALLEL,
@@ -25,35 +25,39 @@ from skactive.afa._experience import (
     LabeledRows,
     Rollout,
     Validation,
-    hold_out,
     information_gain,
     log_probabilities,
     n_step_returns,
 )
+from skactive.afa._networks import Settings
+from skactive.afa._optimizer import Optimizer
 from skactive.afa._prices import Prices, read_budget, read_cost_weight
 
 # Of two equally good orders, a slight discount prefers the one that learns sooner.
-DISCOUNT = 0.8
+DISCOUNT = 0.7
 WIDE_FROM = 32_000  # bits in the labels, above which the network is twice as wide
 
 STEPS_PER_UPDATE = N_PARALLEL * N_STEPS
 LEARNING_RATE = 3e-3
-JOINT_CLASSIFIER_RATE = 1e-3
+JOINT_CLASSIFIER_RATE = 1.5e-3
 TARGET_UPDATE_RATE = 0.02  # the share of the gap to the online network closed in an update
 EPSILON = 0.15
 # The soft share of the labels, and the factor on the penalties, after pretraining that...
-CONVERGED = 0.8, 0.5  # ... had stopped improving
+CONVERGED = 0.9, 0.15  # ... had stopped improving
 UNCONVERGED = 0.2, 0.1  # ... was still improving, and so is a poor teacher
+PRE_RATE = 1e-2
 PRETRAINING_BATCH = 256
 PRETRAINING_CHECK = 100
 PRETRAINING_PATIENCE = 5
-N_CHECKS = 12
-
-# The penalties are priors: each is divided by the number of rows.
-RIDGE = 5.0
-ADDITIVE_RIDGE = 1.0
-GROUP_LASSO = 6.0  # on all the first-layer weights of one feature, which silences noise
-Q_DECAY = 0.05
+END = True
+TAU = 0
+REL = 0
+PROBES = 0
+N_MASKED = 128
+N_CHECKS = 8
+PRE_DIV = 30_000
+STEP_FACTOR = 900
+MAX_AUTO_STEPS = 350_000
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,7 @@ class AgentTrainer:
         self.target.network = copy.deepcopy(self.online.network).requires_grad_(False)
         self.optimizer = Optimizer(self.online, self.target, len(train))
         self.labels = self.online.tensor(np.eye(len(agent.prior))[train.y])
+        self.importance = self.online.tensor(train.importance)
         self.validation = None
         if held_out.weights.sum() > 0:
             self.validation = Validation(held_out, options.cost_weight, options.budget, rng)
@@ -108,12 +113,13 @@ class AgentTrainer:
 
     def _pretrain(self) -> bool:
         """Train the classifier on randomly masked rows. Return whether it has converged."""
-        n_updates = PRETRAINING_CHECK * max(self.options.max_steps // 25_000, 1)
+        n_updates = PRETRAINING_CHECK * max(self.options.max_steps // PRE_DIV, 1)
         checkpoints = Checkpoints(PRETRAINING_PATIENCE)
         for update in self._progress(n_updates, "Pretraining"):
+            rows, inputs = self._masked_rows(PRETRAINING_BATCH)
             self.optimizer.step(
-                self._masked_loss(PRETRAINING_BATCH),
-                classifier_rate=LEARNING_RATE,
+                self._mean(self._log_loss(self.online.network.classify(inputs)[0], rows), rows),
+                classifier_rate=PRE_RATE * min(1, 2 * (1 - update / n_updates) + 0.05),
                 q_rate=0.0,
                 tau=max(TARGET_UPDATE_RATE, 5 / (update + 5)),
             )
@@ -167,132 +173,126 @@ class AgentTrainer:
         for agent in (self.online, self.target):
             agent.network.load_state_dict(weights)
 
-    def _masked_loss(self, size: int) -> Tensor:
+    def _masked_rows(self, size: int) -> tuple[Tensor, Tensor]:
+        """Random rows, and their inputs under random masks."""
         rows = self.train.draw(size, self.rng)
-        known = self.train.random_masks(rows, self.rng)
-        log_proba = self.online.classify(self.train.scores[rows], known)
-        return -(self.labels[self.online.tensor(rows)] * log_proba).sum(dim=1).mean()
+        inputs = self.agent.basis.expand(
+            self.train.scores[rows], self.train.random_masks(rows, self.rng)
+        )
+        return self.online.tensor(rows), self.online.tensor(inputs)
+
+    def _log_loss(self, log_proba: Tensor, rows: Tensor) -> Tensor:
+        return -(self.labels[rows] * log_proba).sum(dim=1)
+
+    def _mean(self, losses: Tensor, rows: Tensor) -> Tensor:
+        return losses.flatten() @ self.importance[rows] / len(rows)
 
     def _joint_loss(self, rollout: Rollout) -> Tensor:
-        values = self.online.action_values(rollout.before)
-        log_loss = -(self.labels[rollout.rows.flatten()] * values.output.log_proba).sum(dim=1)
-        loss = self._q_loss(rollout, values, log_loss.detach())
+        obs, visited, network = rollout.before, rollout.rows.flatten(), self.online.network
+        n = len(visited)
+        # Random masks keep the classifier right on states that the policy does not visit.
+        masked, inputs = self._masked_rows(N_MASKED if self.options.joint else 0)
+        log_proba, code = network.classify(torch.cat([obs.inputs, inputs]))
+        log_loss = self._log_loss(log_proba, torch.cat([visited, masked]))
+        output = network.evaluate(obs.inputs, obs.conditions, log_proba[:n], code[:n])
+        values = self.online.action_values(obs, output)
+        loss = self._mean(self._q_losses(rollout, values, log_loss[:n].detach()), visited)
         if not self.options.joint:
             return loss
-        # Random masks keep the classifier right on states that the policy does not visit.
-        return loss + (log_loss.mean() + self._masked_loss(N_PARALLEL)) / 2
+        return loss + (self._mean(log_loss[:n], visited) + self._mean(log_loss[n:], masked)) / 2
 
-    def _q_loss(self, rollout: Rollout, values: ActionValues, log_loss: Tensor) -> Tensor:
+    def _q_losses(self, rollout: Rollout, values: ActionValues, log_loss: Tensor) -> Tensor:
         action, alive = rollout.action.view(-1, 1), rollout.alive.view(-1, 1)
 
         def deviance(logits: Tensor, wanted: Tensor) -> Tensor:
             # Its gradient is the error in nats, so it finds the mean of these skewed rewards.
             logit = logits.gather(1, action)
             terms = values.max_gain * functional.softplus(logit) - wanted.view(-1, 1) * logit
-            return (alive * terms).mean() / self.agent.prior_entropy
+            scale = (
+                values.max_gain * logit.detach().sigmoid() / self.agent.prior_entropy + 0.01
+            ) ** -REL
+            return alive * terms * scale / self.agent.prior_entropy
 
         gain = information_gain(rollout)
         loss = deviance(values.output.gain, gain)
+        if PROBES:
+            obs = rollout.before
+            with torch.no_grad():
+                odds = (values.gain / obs.price.clamp(min=1e-9)) + 1e-12
+                noise = self.online.tensor(
+                    self.rng.standard_exponential(odds.shape, dtype=np.float32)
+                )
+                probes = (
+                    (odds / noise * obs.allowed).topk(min(PROBES, odds.shape[1]), dim=1).indices
+                )
+                rows = rollout.rows.flatten().numpy().repeat(probes.shape[1])
+                known = (
+                    (obs.inputs[:, : self.online.network.n_features] > 0)
+                    .numpy()
+                    .repeat(probes.shape[1], axis=0)
+                )
+                known |= (
+                    self.agent.prices.group_of == probes.numpy().reshape(-1, 1)
+                ) & self.train.available[rows]
+                new = self.online.classify(self.train.scores[rows], known).view(*probes.shape, -1)
+                wanted = (new.exp() * (new - values.output.log_proba[:, None])).sum(dim=2)
+            logit = values.output.gain.gather(1, probes)
+            terms = values.max_gain * functional.softplus(logit) - wanted * logit
+            terms = (
+                terms
+                * (values.max_gain * logit.detach().sigmoid() / self.agent.prior_entropy + 0.01)
+                ** -REL
+            )
+            loss = (
+                loss
+                + (obs.allowed.gather(1, probes) * terms).sum(dim=1, keepdim=True)
+                / self.agent.prior_entropy
+            ) / (1 + PROBES) ** 0.5
         if self.agent.settings.policy == "greedy":
             return loss
         if self.agent.settings.reward == "step":
-            return loss + deviance(values.output.future, n_step_returns(rollout, self.target, gain))
+            return loss + rollout.before.goes_on.gather(1, action) * deviance(values.output.future, n_step_returns(rollout, self.target, gain))
         future = n_step_returns(rollout, self.target, torch.zeros_like(gain)).view(-1, 1)
         value = (values.buy + rollout.before.weighted_cost).gather(1, action)
-        buying = (alive * functional.huber_loss(value, future, reduction="none")).mean()
-        return loss + buying + functional.mse_loss(values.stop[:, 0], -log_loss) / 2
+        buying = alive * functional.huber_loss(value, future, reduction="none")
+        return loss + buying + (values.stop + log_loss[:, None]).square() / 2
 
 
-class Optimizer:
-    """Adam for `online`, with `target` following as a moving average of its weights."""
-
-    def __init__(self, online: Agent, target: Agent, n_rows: int) -> None:
-        self.online = dict(online.network.named_parameters())
-        self.target = list(target.network.parameters())
-        self.owner = online.tensor(online.basis.input_owner)
-        self.n_features = online.network.n_features
-        # The set encoder is narrow and deep, and the full penalties would shrink it to nothing.
-        self.strength = (0.1 if online.settings.encoder == "set" else 1) / n_rows
-        self.classifier = {k: part for k, part in self.online.items() if not k.startswith("q_")}
-        q = [part for name, part in self.online.items() if name not in self.classifier]
-        groups: list[dict[str, Any]] = [
-            {"params": self.classifier.values(), "weight_decay": 0},
-            {"params": q, "weight_decay": Q_DECAY},
-        ]
-        self.adam = torch.optim.AdamW(groups, fused=self.owner.device.type in ("cpu", "cuda"))
-
-    def freeze_classifier(self) -> None:
-        for part in self.classifier.values():
-            part.requires_grad_(False)
-
-    def step(self, loss: Tensor, *, classifier_rate: float, q_rate: float, tau: float) -> None:
-        for group, rate in zip(self.adam.param_groups, (classifier_rate, q_rate), strict=True):
-            group["lr"] = rate
-        self.adam.zero_grad()
-        loss.backward()
-        with torch.no_grad():
-            self._penalize()
-            self.adam.step()
-            for average, part in zip(self.target, self.online.values(), strict=True):
-                average.lerp_(part, tau)
-
-    def _penalize(self) -> None:
-        """Add the penalties' gradients, which is much faster than differentiating them."""
-        for name, part in self.classifier.items():
-            if part.ndim < 2 or part.grad is None:
-                continue
-            ridge = ADDITIVE_RIDGE if name == "additive.weight" else RIDGE
-            part.grad.add_(part, alpha=ridge * self.strength)
-            if name in ("additive.weight", "encoder.0.weight", "encoder.embed.weight"):
-                squares = part.new_zeros(self.n_features)
-                squares.index_add_(0, self.owner, part.square().sum(dim=0))
-                inverse_norms = (squares + 1e-6).rsqrt()[self.owner]
-                part.grad.addcmul_(part, inverse_norms, value=GROUP_LASSO * self.strength)
-
-
-def fit_agent(
-    estimator: Any,
-    X: FloatArray,
-    categorical: BoolArray,
-    classes: np.ndarray,
-    y: IntArray,
-    prices: Prices,
-) -> AgentTrainer:
-    """Train an agent as the `estimator`'s parameters say, and return its trainer."""
-    label_bits = len(X) * np.log2(len(classes))  # a measure of how much there is to learn
-    options, settings = _options(estimator, label_bits, prices), _settings(estimator, label_bits)
-    weights = _class_weights(estimator.class_weight, classes, y)[y]
+def make_agent(
+    estimator: Any, data: TrainingData, prices: Prices, weights: FloatArray, held: BoolArray
+) -> Agent:
+    """An untrained agent as the `estimator`'s parameters say, for rows of these `weights`."""
+    X, y, settings = data.values, data.y, _settings(estimator, _label_bits(data))
     prior = np.maximum(np.bincount(y, weights) / weights.sum(), 1e-12)
-    rng = _generator(estimator.random_state)
-    held = hold_out(y, estimator.validation_fraction, rng)
-    basis = fit_basis(X[~held], y[~held], categorical, curves=settings.encoder == "sum")
-    # Copies of X, and for each input its share of a batch, of the weights and of Adam's state.
+    basis = fit_basis(
+        X[~held], y[~held], data.columns.categorical, curves=settings.encoder == "sum"
+    )
+    # Copies of X, and for each input its share of a batch, of the weights and of their momenta.
     check_memory(
-        3 * X.size + 2000 * len(basis.input_owner),
+        5 * X.size + 2000 * len(basis.input_owner),
         job=f"Training on {X.shape[0]:,} rows of {X.shape[1]:,} features",
         remedy="Fit on a sample of the rows, or on fewer features.",
     )
-    scores, available = basis.standardize(X).astype(np.float32), ~np.isnan(X)
-    train, held_out = (
-        LabeledRows(prices, scores[rows], available[rows], y[rows], weights[rows])
-        for rows in (~held, held)
-    )
-    trainer = AgentTrainer(Agent(settings, basis, prices, prior), train, held_out, options, rng)
-    trainer.run()
-    return trainer
+    return Agent(settings, basis, prices, prior)
 
 
-def _options(estimator: Any, label_bits: float, prices: Prices) -> TrainingOptions:
-    auto_steps = min(1300 * np.sqrt(label_bits * prices.n_groups), 1_500_000)
+def read_options(estimator: Any, data: TrainingData, agent: Agent) -> TrainingOptions:
+    size = np.sqrt(_label_bits(data) * agent.prices.n_groups)
+    auto_steps = min(STEP_FACTOR * size, MAX_AUTO_STEPS)
     return TrainingOptions(
         max_steps=int(auto_steps if estimator.max_steps == "auto" else estimator.max_steps),
         joint=bool(estimator.joint),
-        cost_weight=read_cost_weight(estimator.cost_weight, prices),
+        cost_weight=read_cost_weight(estimator.cost_weight, auto=agent.first_weight),
         budget=read_budget(estimator.budget),
         patience=estimator.n_iter_no_change,
-        device=_read_device(estimator.device),
+        device=read_device(estimator.device),
         verbose=bool(estimator.verbose),
     )
+
+
+def _label_bits(data: TrainingData) -> float:
+    """A measure of how much there is to learn."""
+    return len(data.y) * np.log2(len(data.classes))
 
 
 def _settings(estimator: Any, label_bits: float) -> Settings:
@@ -302,27 +302,14 @@ def _settings(estimator: Any, label_bits: float) -> Settings:
         reward=estimator.reward,
         width=128 if label_bits > WIDE_FROM else 64,
         discount=DISCOUNT if estimator.reward == "step" else 1.0,
+        sees_the_end=END,
     )
 
 
-def _class_weights(class_weight: Any, classes: np.ndarray, y: IntArray) -> FloatArray:
+def class_weights(class_weight: Any, classes: np.ndarray, y: IntArray) -> FloatArray:
     weights = compute_class_weight(class_weight, classes=classes, y=classes[y])
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise ValueError(
             f"class_weight must be finite, not negative and not all zero, got {class_weight}."
         )
     return weights
-
-
-def _generator(random_state: Seed) -> np.random.Generator:
-    if isinstance(random_state, np.random.Generator):
-        return random_state
-    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
-
-
-def _read_device(device: Any) -> torch.device:
-    try:
-        return torch.empty(0, device=torch.device(device)).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise ValueError(f"device={device!r} cannot be used ({reason}). Try 'cpu'.") from error

@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skactive.afa import AFAClassifier
+from skactive.afa import AFAClassifier, RAMClassifier
 
 
-@parametrize_with_checks([AFAClassifier(max_steps=1000)])
+@parametrize_with_checks([AFAClassifier(max_steps=1000), RAMClassifier(max_iter=15)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -110,6 +110,19 @@ def test_two_rows_are_enough_to_fit(quick, X, params):
         ({"cost_weight": -1}, "cost_weight must be"),
         ({"cost_weight": np.inf}, "cost_weight must be"),
         ({"budget": np.nan}, "budget must be"),
+        ({"mean_cost": -1}, "mean_cost must be"),
+        ({"target_score": "high"}, "target_score must be"),
+        ({"mean_cost": 1, "target_score": 0.9}, "mean_cost and target_score each say"),
+        ({"mean_cost": 1, "cost_weight": 0.1}, "mean_cost and cost_weight each say"),
+        ({"scoring": "luck"}, "not a valid scoring"),
+        ({"scoring": None}, "scoring must be"),
+        ({"target_score": 0.9}, "the 0 rows held out have no 0.*tune"),
+        ({"mistake_costs": {1: 100}}, "what it costs to take 0 for 1"),
+        ({"mistake_costs": {0: 1, "1": 100}}, "has the key '1'"),
+        ({"mistake_costs": {0: 1, 1: "dear"}}, "must hold numbers"),
+        ({"mistake_costs": [1, 100]}, "a row for each true class"),
+        ({"mistake_costs": [[0, -1], [1, 0]]}, "not negative"),
+        ({"mistake_costs": {0: 1, 1: 9}, "class_weight": "balanced"}, "without class_weight"),
         ({"policy": "random"}, "Unknown policy 'random'. Choose from"),
         ({"policy": np.array(["dqn"])}, "Unknown policy"),
         ({"max_steps": 0}, "max_steps must be"),

@@ -19,6 +19,8 @@ def test_the_curve_shows_each_budget_and_leaves_the_model_alone(clinic, ax):
     points = [(result.cost.mean(), -log_loss(y, result.proba)) for result in results]
     assert_allclose(ax.lines[0].get_xydata(), points)
     assert model.budget is None
+    own = model.acquire(X)
+    assert_allclose(ax.collections[0].get_offsets(), [[own.cost.mean(), -log_loss(y, own.proba)]])
 
 
 def test_the_default_curve_runs_from_little_to_much(clinic, ax):

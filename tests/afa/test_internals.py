@@ -1,6 +1,7 @@
 """Each vectorized path beside a slow, obvious one."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skactive.afa import _storage, _training
-from skactive.afa._agent import Agent, Settings
+from skactive.afa import _optimizer, _storage
+from skactive.afa._agent import Agent
 from skactive.afa._columns import fit_basis
 from skactive.afa._experience import (
     N_PARALLEL,
@@ -23,6 +24,7 @@ from skactive.afa._experience import (
     information_gain,
     n_step_returns,
 )
+from skactive.afa._networks import Settings
 from skactive.afa._prices import read_prices
 from skactive.campaign._exchange import FORMATS
 
@@ -62,7 +64,7 @@ def make_agent(encoder="sum", reward="step", budget=np.inf):
     agent = Agent(Settings("dqn", encoder, reward, 16, 0.9), basis, prices, np.array([0.5, 0.5]))
     agent.network.double().initialize(0)
     agent.network.q_head.weight.data = torch.tensor(rng.normal(size=(13, 128)))
-    sample = LabeledRows(prices, basis.standardize(X), ~np.isnan(X), y, np.ones(300))
+    sample = LabeledRows(prices, X, basis.standardize(X), ~np.isnan(X), y, np.ones(300))
     return agent, sample, Explorer(agent, sample, 0.05, budget, rng)
 
 
@@ -78,6 +80,43 @@ def test_the_basis_equals_interpolation_and_indicators():
         height = values == low + 1 if j == 5 else np.interp(values, [low, low + 1 / slope], [0, 1])
         assert_allclose(column[known[:, j]], scale * (height - height.mean()), atol=1e-9)
         assert not column[~known[:, j]].any()
+
+
+def test_the_basis_is_the_same_where_it_skips_features_that_no_row_knows():
+    agent, sample, _ = make_agent()
+    known = sample.available & (np.arange(6) == 3)
+    known[0] = True
+    whole = agent.basis.expand(sample.scores, known)
+    assert_array_equal(agent.basis.expand(sample.scores[1:], known[1:]), whole[1:])
+
+
+def test_on_wide_data_the_features_that_tell_get_the_curves():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 100))
+    y = (np.abs(X[:, 99]) > 1).astype(int)  # no straight line sees this
+    X[:, 0] = np.nan
+    n_columns = np.bincount(fit_basis(X, y, np.zeros(100, dtype=bool), curves=True).owner)
+    assert n_columns[99] > 1
+    assert np.sum(n_columns > 1) == 64
+
+
+def test_rare_classes_are_drawn_more_often_and_weighted_back():
+    _, sample, _ = make_agent()
+    y = (np.arange(300) < 3).astype(int)
+    sample = replace(sample, y=y, weights=1.0 + y)
+    for rows in (sample.draw(100_000, np.random.default_rng(0)), sample.spread(10_000)):
+        assert y[rows].mean() > 0.1
+        assert np.mean(sample.importance[rows] * y[rows]) == pytest.approx(6 / 303, rel=0.03)
+    assert_array_equal(np.bincount(sample.by_weight(303)), 1 + y)
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+def test_muon_keeps_the_singular_vectors_and_levels_the_values(shape):
+    matrix = np.random.default_rng(0).normal(size=shape) * np.geomspace(1, 10, shape[1])
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    core = left.T @ _optimizer.orthogonalized(torch.tensor(matrix)).numpy() @ right.T
+    assert_allclose(core, np.diag(core.diagonal()), atol=1e-9)
+    assert_allclose(core.diagonal(), 1, atol=0.35)
 
 
 @torch.no_grad()
@@ -136,9 +175,9 @@ def test_penalty_gradients_equal_autograd():
     agent, _, _ = make_agent()
     weights, owner = agent.network.encoder[0].weight, agent.basis.input_owner
     norms = [(weights[:, owner == j].square().sum() + 1e-6).sqrt() for j in range(6)]
-    penalty = _training.RIDGE * weights.square().sum() / 2 + _training.GROUP_LASSO * sum(norms)
+    penalty = _optimizer.RIDGE * weights.square().sum() / 2 + _optimizer.GROUP_LASSO * sum(norms)
     (expected,) = torch.autograd.grad(penalty / 300, weights)
-    optimizer = _training.Optimizer(agent, copy.deepcopy(agent), 300)
+    optimizer = _optimizer.Optimizer(agent, copy.deepcopy(agent), 300)
     optimizer.step(0 * weights.sum(), classifier_rate=0, q_rate=0, tau=0)
     assert_allclose(weights.grad, expected)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skactive.afa import AFAClassifier
+from skactive.afa import AFAClassifier, RAMClassifier
 from skactive.datasets import make_cube
 
 
@@ -18,17 +18,33 @@ def make_gate(n, seed):
     [({}, 0.93, 1), ({"reward": "final"}, 0.93, 1), ({"policy": "greedy"}, 0.6, 0.8)],
 )
 def test_only_look_ahead_finds_the_gate(params, low, high):
-    model = AFAClassifier(budget=2, max_steps=80_000, random_state=0, **params)
+    model = AFAClassifier(budget=2, max_steps=40_000, random_state=0, **params)
     assert low < model.fit(*make_gate(2000, 0)).score(*make_gate(2000, 1)) <= high
 
 
 def test_cube_is_learned_without_a_leak():
-    model = AFAClassifier(max_steps=125_000, random_state=0).fit(*make_cube(5000, random_state=0))
+    model = AFAClassifier(max_steps=75_000, random_state=0).fit(*make_cube(5000, random_state=0))
     X, y = make_cube(10_000, random_state=1)
     result = model.acquire(X)
     assert 0.85 < np.mean(result.proba.argmax(axis=1) == y) < 0.9
     assert result.cost.mean() < 6.5
     assert result.mask[:, 10:].sum(axis=1).mean() < 0.2
+
+
+def test_ram_learns_where_to_look_next():
+    X, y = make_gate(2000, 1)
+    model = RAMClassifier(n_looks=2, max_iter=300, random_state=0).fit(*make_gate(2000, 0))
+    result = model.acquire(X)
+    assert np.mean(result.prediction == y) > 0.93
+    assert np.mean(result.order[:, 1] == 1 + X[:, 0]) > 0.95
+    unseen_changed = np.where(result.mask, X, -X)
+    assert np.array_equal(model.predict_proba(unseen_changed), result.proba)
+
+
+def test_ram_looks_at_each_available_feature_once(clinic):
+    result = RAMClassifier(n_looks=9, max_iter=2).fit(clinic.X, clinic.y).acquire(clinic.X)
+    assert np.array_equal(result.mask, clinic.X.notna())
+    assert np.array_equal(result.cost, (result.order >= 0).sum(axis=1))
 
 
 @pytest.mark.parametrize("encoder", ["set", "naive"])

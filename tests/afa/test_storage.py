@@ -1,3 +1,4 @@
+import copy
 import json
 import pickle
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from skactive.afa import AFAClassifier
+from skactive.afa import AFAClassifier, export_text
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -51,6 +52,29 @@ def test_version_1_files_still_give_what_they_gave(encoder):
         assert_allclose(result.proba, case["proba"], atol=1e-6)
 
 
+def test_a_version_1_model_can_be_saved_again_explained_and_tuned(tmp_path):
+    X = pd.DataFrame(json.loads((FIXTURES / "version_1.json").read_text())["X"])
+    old = AFAClassifier.load(FIXTURES / "version_1_sum.npz")
+    old.save(tmp_path / "again")
+    again = AFAClassifier.load(tmp_path / "again")
+    assert_array_equal(again.predict_proba(X), old.predict_proba(X))
+    assert "follows the policy" in export_text(again, X)
+    assert again.tune(X, old.predict(X), mean_cost=1e6).acquire(X).cost.mean() > (
+        old.acquire(X).cost.mean()
+    )
+
+
+def test_a_goal_is_saved(clinic, tmp_path):
+    mistakes = pd.DataFrame(
+        [[0, 50, 60], [900, 0, 20], [10, 30, 0]], *[["thyroid", "anemia", "healthy"]] * 2
+    )
+    model = copy.copy(clinic.model).tune(clinic.X, clinic.y, mean_cost=3, mistake_costs=mistakes)
+    model.save(tmp_path / "model")
+    loaded = AFAClassifier.load(tmp_path / "model")
+    assert loaded.operating_point_ == model.operating_point_
+    assert_array_equal(loaded.predict(clinic.X), model.predict(clinic.X))
+
+
 def rewrite(target, **changes):
     with np.load(FIXTURES / "version_1_sum.npz") as archive:
         np.savez(target, **(dict(archive) | changes))
@@ -58,8 +82,8 @@ def rewrite(target, **changes):
 
 
 def test_a_newer_version_is_refused(tmp_path):
-    header = json.dumps({"format": "skactive.afa.AFAClassifier", "version": 2})
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    header = json.dumps({"format": "skactive.afa.AFAClassifier", "version": 3})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         AFAClassifier.load(rewrite(tmp_path / "new.npz", header=header))
 
 
