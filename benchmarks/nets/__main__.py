@@ -1,4 +1,4 @@
-"""Neural nets: learning curves, how well the loss module ranks, and the cost of a query.
+"""Neural nets: learning curves, what learning loss owes to each part, and the cost of a query.
 
     python -m benchmarks.nets --data DIR [--save] [--cache DIR] [PART ...]
 
@@ -7,15 +7,16 @@ regression/california_housing.csv.gz. Times are CPU seconds on one thread.
 """
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks._report import parser
-from benchmarks.nets import curves, ranking, speed
+from benchmarks.nets import ablation, curves, ranking, speed
 
 MEASURES = {"ranking": ranking.measure, "speed": speed.measure}
-PARTS = [*curves.CURVES, *MEASURES]
+PARTS = [*curves.CURVES, "ablation", *MEASURES]
 
 
 def main() -> None:
@@ -26,12 +27,15 @@ def main() -> None:
     if unknown := set(args.parts) - set(PARTS):
         options.error(f"unknown part {unknown.pop()!r}: choose from {', '.join(PARTS)}")
     torch.set_num_threads(1)
-    with threadpool_limits(1):
+    with threadpool_limits(1), TemporaryDirectory() as scratch:
+        cache = args.cache or Path(scratch)  # the ablation shares curves with other parts
         for part in args.parts or PARTS:
             if part in MEASURES:
                 MEASURES[part](args.data, save=args.save)
+            elif part == "ablation":
+                ablation.compare(args.data, cache, save=args.save)
             else:
-                curves.compare(part, args.data, args.cache, save=args.save)
+                curves.compare(part, args.data, cache, save=args.save)
 
 
 if __name__ == "__main__":

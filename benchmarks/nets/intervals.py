@@ -9,6 +9,6 @@ def interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values.mean(axis=0), stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
 
 
-def with_interval(values: np.ndarray, sign: str = "") -> str:
+def with_interval(values: np.ndarray, sign: str = "", decimals: int = 1) -> str:
     mean, half = interval(values)
-    return f"{mean:{sign}.1f} ± {half:.1f}"
+    return f"{mean:{sign}.{decimals}f} ± {half:.{decimals}f}"

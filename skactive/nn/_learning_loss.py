@@ -12,6 +12,9 @@ class LearningLossNet(LossPrediction):
     a linear layer and a ReLU, and maps them all to one number. It trains with the net, by
     :func:`ranking_loss` on random pairs within each mini-batch. The module itself needs no change.
 
+    That joint training can cost a small net accuracy. :class:`~skactive.strategies.LossHerding`
+    does without it: give it a stock skorch net, or one of these with `stop_gradient=0`.
+
     Targets may be an array of any shape, or a list with an entry for each row. Entries that differ
     in shape, such as each image's boxes, reach the criterion as a list of tensors.
 

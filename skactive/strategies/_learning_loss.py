@@ -111,6 +111,7 @@ class LossHerding(Delegating):
     ----------
     shortlist : int, default=10
         The shortlist's length, as a multiple of the batch. With 1, predicted loss alone decides.
+        Small batches do best with the default, and batches of about a thousand with 3.
     inputs : {"auto", "outputs", "layers", "both"}, default="auto"
         What a net's loss module reads, as for :class:`LearningLoss`.
 
