@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from time import process_time
 from typing import Any
 
 import numpy as np
@@ -51,8 +50,9 @@ class Split:
         return float(roc_auc_score(np.eye(proba.shape[1])[self.y_test], proba))
 
 
-def _fit(split: Split, **options: Any) -> tuple[AFAClassifier, pd.DataFrame, pd.DataFrame]:
-    """A fitted model, with the training and test rows as it takes them."""
+def acquisition(task: Task, seed: int, max_steps: int | str) -> dict[str, Any]:
+    """One model: as it comes, and swept by its budget, its cost weight and its mean cost."""
+    split = Split(task, seed)
     # The rivals pay for a missing cell, and learn that it is missing. A flag gives the same terms.
     flags = {name: f"{name} is missing" for name in split.X if split.X[name].hasnans}
     X, X_test = (
@@ -60,21 +60,13 @@ def _fit(split: Split, **options: Any) -> tuple[AFAClassifier, pd.DataFrame, pd.
         for part in (split.X, split.X_test)
     )
     model = AFAClassifier(
-        costs=(split.task.costs or dict.fromkeys(split.X, 1)) | dict.fromkeys(flags.values(), 0),
+        costs=(task.costs or dict.fromkeys(split.X, 1)) | dict.fromkeys(flags.values(), 0),
         groups=list(flags.items()),
-        shared_costs=split.task.shared_costs,
-        random_state=split.seed,
-        **options,
-    )
-    return model.fit(X, split.y), X, X_test
-
-
-def acquisition(task: Task, seed: int, max_steps: int | str) -> dict[str, Any]:
-    """One model: as it comes, and swept by its budget, its cost weight and its mean cost."""
-    split = Split(task, seed)
-    start = process_time()
-    model, X, X_test = _fit(split, max_steps=max_steps)
-    seconds = process_time() - start
+        shared_costs=task.shared_costs,
+        predictor=HistGradientBoostingClassifier(max_depth=4, min_samples_leaf=100),
+        max_steps=max_steps,
+        random_state=seed,
+    ).fit(X, split.y)
 
     def point(**terms: float) -> tuple[float, float]:
         result = model.acquire(X_test, **terms)
@@ -84,6 +76,8 @@ def acquisition(task: Task, seed: int, max_steps: int | str) -> dict[str, Any]:
         model.tune(X, split.y, mean_cost=mean_cost)  # the test rows must stay unseen
         return point()
 
+    boosted = [point(cost_weight=0, budget=budget) for budget in task.budgets]
+    model.set_params(predictor=None)
     followed = re.search(r"follows the policy on ([\d.]+)%", export_text(model, X_test))
     mean_price = np.mean(list(task.costs.values())) if task.costs else 1
     return {
@@ -93,17 +87,8 @@ def acquisition(task: Task, seed: int, max_steps: int | str) -> dict[str, Any]:
         "by budget": [point(cost_weight=0, budget=budget) for budget in task.budgets],
         "by cost weight": [point(cost_weight=w) for w in WEIGHTS / mean_price],
         "by mean cost": [tuned(mean_cost) for mean_cost in task.mean_costs],
-        "seconds": seconds,
+        "with boosted trees": boosted,
     }
-
-
-def with_boosted_trees(task: Task, seed: int, max_steps: int | str) -> Curve:
-    """By budget, with histogram boosting as the predictor."""
-    split = Split(task, seed)
-    trees = HistGradientBoostingClassifier(max_depth=4, min_samples_leaf=100)
-    model, _, X_test = _fit(split, max_steps=max_steps, predictor=trees)
-    results = (model.acquire(X_test, cost_weight=0, budget=budget) for budget in task.budgets)
-    return [(result.cost.mean(), split.auroc(result.proba)) for result in results]
 
 
 def forward_selection(task: Task, seed: int) -> Curve:

@@ -43,7 +43,6 @@ def _run(task: Task, seed: int, max_steps: int | str, memory: Memory) -> dict[st
         "trees": methods.all_features,
     }
     results = {name: memory.cache(method)(task, seed) for name, method in others.items()}
-    results[BOOSTED] = memory.cache(methods.with_boosted_trees)(task, seed, max_steps)
     return results | memory.cache(methods.acquisition)(task, seed, max_steps)
 
 

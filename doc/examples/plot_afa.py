@@ -13,11 +13,11 @@ from skactive.datasets import make_cube
 
 X, y = make_cube(5000, random_state=0)
 X_test, y_test = make_cube(1000, random_state=1)
-clf = AFAClassifier(max_steps=150_000, random_state=0).fit(X, y)
+clf = AFAClassifier(max_steps=100_000, random_state=0).fit(X, y)
 
 # %%
 # One model gives the whole curve. A cost weight lets hard rows spend what easy rows save, so it
-# does better than a budget of the same mean cost.
+# does better than a budget of the same mean cost. The star is what the model chose by default.
 
 ax = CostCurveDisplay.from_estimator(clf, X_test, y_test, label="by cost weight").ax_
 CostCurveDisplay.from_estimator(clf, X_test, y_test, budgets=range(9), label="by budget", ax=ax)

@@ -20,10 +20,11 @@ def advice(tuner: Tuner, point: OperatingPoint, cost_weight: Any) -> str | None:
     if everything and not trial.cost.any():
         return why_nothing(agent, goal, point.cost_weight, tuner.budget, cost_weight)
     wanted = min(goal.mean_cost or 0, everything)
-    if point.mean_cost < (1 - PROMISED_TOLERANCE) * wanted and point.cost_weight:
+    if point.mean_cost < (1 - PROMISED_TOLERANCE) * wanted:
+        most = tuner.run(OperatingPoint(0.0), rows).cost.mean()
         cause = (
             f"budget={amount(tuner.budget)} lets it spend no more"
-            if tuner.budget < agent.prices.total and point.cost_weight < agent.weight_range[0]
+            if most < wanted
             else "the next purchase would be made for so many rows at once that it would overspend"
         )
         spent = amount(point.mean_cost)

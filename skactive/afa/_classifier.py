@@ -19,7 +19,7 @@ from skactive.afa._agent import Episodes, Fetcher
 from skactive.afa._base import Acquisition, BaseAcquirer, code_labels, read_device, read_seed
 from skactive.afa._experience import LabeledRows, hold_out, label_rows
 from skactive.afa._goals import Goal, check_choosable, read_goal
-from skactive.afa._predictor import conclude, make_predictor
+from skactive.afa._predictor import Predictor, conclude, make_predictor
 from skactive.afa._prices import (
     cell_mask,
     name_groups,
@@ -74,7 +74,8 @@ class AFAClassifier(BaseAcquirer):
         cost. Unless told how much to spend, the model minimizes the cost of features and mistakes.
     predictor : classifier, default=None
         Makes the final prediction, in place of the network. A clone is trained on the columns of
-        `X`, with NaN for what was not bought. The network still chooses what to buy.
+        `X`, with NaN for what was not bought. The network still chooses what to buy, and
+        predicts again if this is set to None after `fit`.
     policy : {"dqn", "greedy"}, default="dqn"
         "dqn" looks ahead. "greedy" buys the most information for the money at each step.
     encoder : {"auto", "sum", "set", "naive"}, default="auto"
@@ -376,10 +377,21 @@ class AFAClassifier(BaseAcquirer):
         read_device(self.device)
         check_choosable(self)
 
+    @property
+    def _active_predictor(self) -> Predictor | None:
+        return None if self.predictor is None else self._predictor
+
     def _tuner(self, rows: LabeledRows, held_out: LabeledRows) -> Tuner:
         goal, budget = read_goal(self, self.classes_), read_budget(self.budget)
         return Tuner(
-            self._agent, self._predictor, self.classes_, goal, self.scoring, budget, rows, held_out
+            self._agent,
+            self._active_predictor,
+            self.classes_,
+            goal,
+            self.scoring,
+            budget,
+            rows,
+            held_out,
         )
 
     def _choose(self, tuner: Tuner) -> Self:
@@ -435,7 +447,7 @@ class AFAClassifier(BaseAcquirer):
         return Acquisition(episodes.known, rounded, proba, order, self.classes_[goal.decide(proba)])
 
     def _conclude(self, values: FloatArray, known: BoolArray, log_proba: FloatArray) -> FloatArray:
-        return conclude(self._agent, self._predictor, values, known, log_proba)
+        return conclude(self._agent, self._active_predictor, values, known, log_proba)
 
 
 def check_model(estimator: Any) -> None:

@@ -19,10 +19,7 @@ N_STEPS = 2
 # both; and any budget, half of the time at the estimator's own weight.
 OWN, UNCAPPED, CAPPED, MIXED = range(N_KINDS := 4)
 
-CAP_MAX = 1000
-RANK = 0
-FEW = 0.5
-RARITY_POWER = 0.5
+RARITY_POWER = 0.5  # a class is drawn in proportion to the square root of its weight
 HORIZON = 40  # purchases; on wide data an untrained policy would make hundreds
 MIN_HELD_OUT = 30
 MAX_HELD_OUT = 2000
@@ -74,10 +71,14 @@ class LabeledRows:
         return _rows_at(self.weights.cumsum(), (np.arange(size) + 0.5) / size)
 
     def random_masks(self, rows: IntArray, rng: np.random.Generator) -> BoolArray:
-        """Masks that keep groups at a rate drawn for each row. About one in ten keeps all."""
+        """Masks that keep groups at a rate drawn for each row.
+
+        Half of the rates are on a log scale, since a policy knows few of many features. About one
+        mask in twenty keeps all.
+        """
         keep_rate = rng.uniform(0, 1.1, size=(len(rows), 1))
-        few = rng.random((len(rows), 1)) < FEW
-        keep_rate = np.where(few, self.prices.n_groups**-keep_rate, keep_rate)
+        is_few = rng.random((len(rows), 1)) < 0.5
+        keep_rate = np.where(is_few, self.prices.n_groups**-keep_rate, keep_rate)
         kept = rng.random((len(rows), self.prices.n_groups), dtype=np.float32) < keep_rate
         return self.available[rows] & kept[:, self.prices.group_of]
 
@@ -175,10 +176,6 @@ class Explorer:
         parts = self.values.gain, self.obs.price, self.obs.allowed
         gain, price, allowed = (part.cpu().numpy()[slots] for part in parts)
         odds = np.where(self.rng.random((len(slots), 1)) < 0.5, gain / price.clip(min=1e-9), 1)
-        if RANK:
-            buy = np.where(allowed, self.values.buy.cpu().numpy()[slots], -np.inf)
-            rank = (-buy).argsort(axis=1).argsort(axis=1) + 1.0
-            odds = np.where(self.rng.random((len(slots), 1)) < 0.6, (rank > 1) * rank ** -RANK, odds)
         arrival = self.rng.standard_exponential(odds.shape) / (odds + 1e-12)
         return np.where(allowed, arrival, np.inf).argmin(axis=1)
 
@@ -209,7 +206,7 @@ def draw_terms(
     position = np.where(kind == UNCAPPED, band, rng.random(len(slots)) ** 3)
     is_own = (kind == OWN) | ((kind == MIXED) & (rng.random(len(slots)) < 0.5))
     weights = np.where(is_own, own_weight, low * (high / low) ** position)
-    most = min(prices.total, CAP_MAX * prices.list_prices.max())
+    most = min(prices.total, HORIZON * prices.list_prices.max())
     cap = prices.cheapest * (most / prices.cheapest + 1) ** band
     return weights, np.select([kind == OWN, kind == UNCAPPED], [budget, np.inf], cap)
 

@@ -38,7 +38,9 @@ class Optimizer:
     updates that Adam's do. Torch's own Muon is newer than the torch that we require.
     """
 
-    def __init__(self, online: Agent, target: Agent, n_rows: int) -> None:
+    def __init__(
+        self, online: Agent, target: Agent, n_rows: int, *, muon_for_encoder: bool
+    ) -> None:
         self.online = dict(online.network.named_parameters())
         self.target = list(target.network.parameters())
         self.owner = online.tensor(online.basis.input_owner)
@@ -46,10 +48,11 @@ class Optimizer:
         # The set encoder is narrow and deep, and the full penalties would shrink it to nothing.
         self.strength = (0.1 if online.settings.encoder == "set" else 1) / n_rows
         self.classifier = {k: part for k, part in self.online.items() if not k.startswith("q_")}
+        hidden = ("q_body", "encoder") if muon_for_encoder else "q_body"
         self.momenta = {
             name: torch.zeros_like(part)
             for name, part in self.online.items()
-            if part.ndim == 2 and name.startswith(("encoder", "q_body"))
+            if part.ndim == 2 and name.startswith(hidden)
         }
         groups: list[dict[str, Any]] = [{"params": [], "weight_decay": d} for d in (0, Q_DECAY)]
         for name, part in self.online.items():

@@ -100,7 +100,7 @@ class RAMClassifier(BaseAcquirer):
     n_looks : int, default=5
         The features to look at in each row, or all that the row has, if that is fewer.
     max_iter : int or "auto", default="auto"
-        The number of updates, each on 256 rows. "auto" is `40 * sqrt(rows)`, up to 10,000.
+        The number of updates, each on 256 rows. "auto" is `20 * sqrt(rows)`, up to 10,000.
     validation_fraction : float, default=0.1
         The share of rows, up to 2,000, held out to choose when training was best. If that comes
         to fewer than 30 rows, the last weights are kept.
@@ -157,7 +157,7 @@ class RAMClassifier(BaseAcquirer):
         network = RecurrentAttention(basis, len(classes), min(self.n_looks, values.shape[1]))
         draw_weights(network, int(rng.integers(2**63)))
         adam = torch.optim.Adam(network.to(device).parameters())
-        auto = min(40 * len(values) ** 0.5, 10_000)
+        auto = min(20 * len(values) ** 0.5, 10_000)
         n_updates = int(auto if self.max_iter == "auto" else self.max_iter)
         checkpoints, train = Checkpoints(N_CHECKS), np.flatnonzero(~held)
         for update in progress(range(n_updates), show=bool(self.verbose), description="Training"):

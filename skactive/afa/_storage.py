@@ -33,7 +33,7 @@ SHEET_SUFFIXES = {".csv", ".json", ".jsonl", ".xlsx"}
 
 
 def save(estimator: Any, path: str | PathLike[str]) -> None:
-    if estimator._predictor or estimator.predictor is not None or callable(estimator.scoring):
+    if estimator.predictor is not None or callable(estimator.scoring):
         raise ValueError(
             "The file holds no code, so it cannot hold a predictor, or a scorer in place of a "
             "score's name. Store this model with pickle or joblib."

@@ -34,30 +34,28 @@ from skactive.afa._optimizer import Optimizer
 from skactive.afa._prices import Prices, read_budget, read_cost_weight
 
 # Of two equally good orders, a slight discount prefers the one that learns sooner.
-DISCOUNT = 0.7
+DISCOUNT = 0.8
 WIDE_FROM = 32_000  # bits in the labels, above which the network is twice as wide
 
 STEPS_PER_UPDATE = N_PARALLEL * N_STEPS
-LEARNING_RATE = 3e-3
-JOINT_CLASSIFIER_RATE = 1.5e-3
+# Q needs steps for each group. The limits keep large tables quick, where more steps gain little.
+STEP_FACTOR, STEPS_FOR_ONE_GROUP, MAX_AUTO_STEPS = 1300, 78_000, 600_000
+Q_RATE = 3e-3
 TARGET_UPDATE_RATE = 0.02  # the share of the gap to the online network closed in an update
 EPSILON = 0.15
+N_CHECKS = 8
+
+# The classifier's learning rates are for labels that hold `PLENTY` nats. With fewer it learns at
+# a slower pace and keeps more of its penalties, or it would fit their noise before the first check.
+PRETRAINING_RATE, JOINT_RATE = 1e-2, 3e-3
+PLENTY, SLOWEST_PACE = 20_000, 0.3
 # The soft share of the labels, and the factor on the penalties, after pretraining that...
 CONVERGED = 0.9, 0.15  # ... had stopped improving
 UNCONVERGED = 0.2, 0.1  # ... was still improving, and so is a poor teacher
-PRE_RATE = 1e-2
-PRETRAINING_BATCH = 256
+PRETRAINING_BATCH, JOINT_BATCH = 256, 128  # randomly masked rows in an update
 PRETRAINING_CHECK = 100
 PRETRAINING_PATIENCE = 5
-END = True
-TAU = 0
-REL = 0
-PROBES = 0
-N_MASKED = 128
-N_CHECKS = 8
-PRE_DIV = 30_000
-STEP_FACTOR = 900
-MAX_AUTO_STEPS = 350_000
+STEPS_PER_CHECK = {"sum": 30_000, "naive": 30_000, "set": 16_000}  # one of pretraining's for these
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,10 @@ class AgentTrainer:
         self.online.network.to(options.device, torch.float32)
         self.target = copy.copy(self.online)
         self.target.network = copy.deepcopy(self.online.network).requires_grad_(False)
-        self.optimizer = Optimizer(self.online, self.target, len(train))
+        self.pace = np.clip(np.sqrt(len(train) * agent.prior_entropy / PLENTY), SLOWEST_PACE, 1)
+        # Adam's slowness guards a shallow encoder against few labels. The deep one needs Muon.
+        is_bold = self.pace > 0.5 or agent.settings.encoder == "set"
+        self.optimizer = Optimizer(self.online, self.target, len(train), muon_for_encoder=is_bold)
         self.labels = self.online.tensor(np.eye(len(agent.prior))[train.y])
         self.importance = self.online.tensor(train.importance)
         self.validation = None
@@ -103,7 +104,7 @@ class AgentTrainer:
     def run(self) -> None:
         soft_share, penalty_factor = CONVERGED if self._pretrain() else UNCONVERGED
         self._soften_labels(soft_share)
-        self.optimizer.strength *= penalty_factor
+        self.optimizer.strength *= penalty_factor / self.pace
         if not self.options.joint:
             self.optimizer.freeze_classifier()
         self._train_policy()
@@ -113,13 +114,15 @@ class AgentTrainer:
 
     def _pretrain(self) -> bool:
         """Train the classifier on randomly masked rows. Return whether it has converged."""
-        n_updates = PRETRAINING_CHECK * max(self.options.max_steps // PRE_DIV, 1)
+        n_updates = PRETRAINING_CHECK * max(
+            self.options.max_steps // STEPS_PER_CHECK[self.agent.settings.encoder], 1
+        )
         checkpoints = Checkpoints(PRETRAINING_PATIENCE)
         for update in self._progress(n_updates, "Pretraining"):
             rows, inputs = self._masked_rows(PRETRAINING_BATCH)
             self.optimizer.step(
                 self._mean(self._log_loss(self.online.network.classify(inputs)[0], rows), rows),
-                classifier_rate=PRE_RATE * min(1, 2 * (1 - update / n_updates) + 0.05),
+                classifier_rate=PRETRAINING_RATE * self.pace * _decay(update, n_updates),
                 q_rate=0.0,
                 tau=max(TARGET_UPDATE_RATE, 5 / (update + 5)),
             )
@@ -148,11 +151,11 @@ class AgentTrainer:
         checkpoints = Checkpoints(options.patience)
         for update in self._progress(n_updates, "Learning to buy"):
             rollout = explorer.collect(max(EPSILON, 1 - update / min(n_updates / 8, 250)))
-            decay = min(1, 2 * (1 - update / n_updates) + 0.05)
+            decay = _decay(update, n_updates)
             self.optimizer.step(
                 self._joint_loss(rollout),
-                classifier_rate=JOINT_CLASSIFIER_RATE * decay,
-                q_rate=LEARNING_RATE * decay,
+                classifier_rate=JOINT_RATE * self.pace * decay,
+                q_rate=Q_RATE * decay,
                 tau=max(TARGET_UPDATE_RATE, min(5 / n_updates, 1)),
             )
             self.n_steps += STEPS_PER_UPDATE
@@ -191,7 +194,7 @@ class AgentTrainer:
         obs, visited, network = rollout.before, rollout.rows.flatten(), self.online.network
         n = len(visited)
         # Random masks keep the classifier right on states that the policy does not visit.
-        masked, inputs = self._masked_rows(N_MASKED if self.options.joint else 0)
+        masked, inputs = self._masked_rows(JOINT_BATCH if self.options.joint else 0)
         log_proba, code = network.classify(torch.cat([obs.inputs, inputs]))
         log_loss = self._log_loss(log_proba, torch.cat([visited, masked]))
         output = network.evaluate(obs.inputs, obs.conditions, log_proba[:n], code[:n])
@@ -208,54 +211,25 @@ class AgentTrainer:
             # Its gradient is the error in nats, so it finds the mean of these skewed rewards.
             logit = logits.gather(1, action)
             terms = values.max_gain * functional.softplus(logit) - wanted.view(-1, 1) * logit
-            scale = (
-                values.max_gain * logit.detach().sigmoid() / self.agent.prior_entropy + 0.01
-            ) ** -REL
-            return alive * terms * scale / self.agent.prior_entropy
+            return alive * terms / self.agent.prior_entropy
 
         gain = information_gain(rollout)
         loss = deviance(values.output.gain, gain)
-        if PROBES:
-            obs = rollout.before
-            with torch.no_grad():
-                odds = (values.gain / obs.price.clamp(min=1e-9)) + 1e-12
-                noise = self.online.tensor(
-                    self.rng.standard_exponential(odds.shape, dtype=np.float32)
-                )
-                probes = (
-                    (odds / noise * obs.allowed).topk(min(PROBES, odds.shape[1]), dim=1).indices
-                )
-                rows = rollout.rows.flatten().numpy().repeat(probes.shape[1])
-                known = (
-                    (obs.inputs[:, : self.online.network.n_features] > 0)
-                    .numpy()
-                    .repeat(probes.shape[1], axis=0)
-                )
-                known |= (
-                    self.agent.prices.group_of == probes.numpy().reshape(-1, 1)
-                ) & self.train.available[rows]
-                new = self.online.classify(self.train.scores[rows], known).view(*probes.shape, -1)
-                wanted = (new.exp() * (new - values.output.log_proba[:, None])).sum(dim=2)
-            logit = values.output.gain.gather(1, probes)
-            terms = values.max_gain * functional.softplus(logit) - wanted * logit
-            terms = (
-                terms
-                * (values.max_gain * logit.detach().sigmoid() / self.agent.prior_entropy + 0.01)
-                ** -REL
-            )
-            loss = (
-                loss
-                + (obs.allowed.gather(1, probes) * terms).sum(dim=1, keepdim=True)
-                / self.agent.prior_entropy
-            ) / (1 + PROBES) ** 0.5
         if self.agent.settings.policy == "greedy":
             return loss
         if self.agent.settings.reward == "step":
-            return loss + rollout.before.goes_on.gather(1, action) * deviance(values.output.future, n_step_returns(rollout, self.target, gain))
+            return loss + rollout.before.goes_on.gather(1, action) * deviance(
+                values.output.future, n_step_returns(rollout, self.target, gain)
+            )
         future = n_step_returns(rollout, self.target, torch.zeros_like(gain)).view(-1, 1)
         value = (values.buy + rollout.before.weighted_cost).gather(1, action)
         buying = alive * functional.huber_loss(value, future, reduction="none")
         return loss + buying + (values.stop + log_loss[:, None]).square() / 2
+
+
+def _decay(update: int, n_updates: int) -> float:
+    """The factor on a learning rate, which falls through the second half of the updates."""
+    return min(1, 2 * (1 - update / n_updates) + 0.05)
 
 
 def make_agent(
@@ -277,8 +251,8 @@ def make_agent(
 
 
 def read_options(estimator: Any, data: TrainingData, agent: Agent) -> TrainingOptions:
-    size = np.sqrt(_label_bits(data) * agent.prices.n_groups)
-    auto_steps = min(STEP_FACTOR * size, MAX_AUTO_STEPS)
+    one_group = min(STEP_FACTOR * np.sqrt(_label_bits(data)), STEPS_FOR_ONE_GROUP)
+    auto_steps = min(one_group * np.sqrt(agent.prices.n_groups), MAX_AUTO_STEPS)
     return TrainingOptions(
         max_steps=int(auto_steps if estimator.max_steps == "auto" else estimator.max_steps),
         joint=bool(estimator.joint),
@@ -302,7 +276,7 @@ def _settings(estimator: Any, label_bits: float) -> Settings:
         reward=estimator.reward,
         width=128 if label_bits > WIDE_FROM else 64,
         discount=DISCOUNT if estimator.reward == "step" else 1.0,
-        sees_the_end=END,
+        sees_the_end=True,
     )
 
 

@@ -20,6 +20,7 @@ from skactive.afa._predictor import Predictor, conclude
 # By default, it is worth spending 6% more for 1% more information.
 ELASTICITY = 1 / 6
 NEGLIGIBLE = 0.02  # a share of the information, so that next to none justifies no cost
+NEAR_BEST = 0.02
 
 FEW_ROWS, MANY_ROWS = 1000, 10_000  # for comparing settings, and for measuring a cost
 N_UPFRONTS = 5
@@ -115,7 +116,10 @@ class Tuner:
             return np.log(information + NEGLIGIBLE) - ELASTICITY * np.log(cost)
 
         sweep = replace(self, predictor=None)._sweep(self.rows[drawn], 2, limit=HORIZON / 2)
-        return max(sweep, key=lambda tried: merit(tried[1]))[0]
+        merits = {point: merit(trial) for point, trial in sweep}
+        # The top is flat, so of the near-best take the one that training dwelt on.
+        good = [point for point in merits if merits[point] >= max(merits.values()) - NEAR_BEST]
+        return min(good, key=lambda point: abs(np.log(point.cost_weight / self.agent.first_weight)))
 
     def _for_mistakes(self, mistakes: FloatArray) -> OperatingPoint:
         def bill(trial: Trial) -> float:

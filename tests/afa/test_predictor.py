@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from skactive.afa import PathDisplay
+from skactive.afa import AFAClassifier, PathDisplay
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,15 @@ def test_every_way_to_predict_uses_the_predictor(boosted, clinic):
 def test_a_file_without_code_cannot_hold_it(boosted, tmp_path):
     with pytest.raises(ValueError, match="pickle or joblib"):
         boosted.save(tmp_path / "model")
+
+
+def test_the_network_predicts_again_once_the_predictor_is_taken_away(boosted, clinic, tmp_path):
+    plain = copy.copy(boosted).set_params(predictor=None)
+    plain.save(tmp_path / "model")
+    result = AFAClassifier.load(tmp_path / "model").acquire(clinic.X)
+    assert_array_equal(result.proba, plain.predict_proba(clinic.X))
+    assert_array_equal(result.order, boosted.acquire(clinic.X).order)
+    assert not np.allclose(result.proba, boosted.predict_proba(clinic.X))
 
 
 @pytest.mark.parametrize(
