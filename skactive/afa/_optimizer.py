@@ -11,6 +11,8 @@ from skactive.afa._agent import Agent
 RIDGE = 5.0
 ADDITIVE_RIDGE = 1.0
 GROUP_LASSO = 6.0  # on all the first-layer weights of one feature, which silences noise
+# Labels with fewer nats, as of a rare class, get less of it, or it would silence every feature.
+FULL_LASSO_FROM, LEAST_LASSO_SHARE = 1000, 0.25
 Q_DECAY = 0.05
 
 MOMENTUM = 0.9
@@ -47,6 +49,8 @@ class Optimizer:
         self.n_features = online.network.n_features
         # The set encoder is narrow and deep, and the full penalties would shrink it to nothing.
         self.strength = (0.1 if online.settings.encoder == "set" else 1) / n_rows
+        share = min(max(n_rows * online.prior_entropy / FULL_LASSO_FROM, LEAST_LASSO_SHARE), 1)
+        self.lasso = GROUP_LASSO * share
         self.classifier = {k: part for k, part in self.online.items() if not k.startswith("q_")}
         hidden = ("q_body", "encoder") if muon_for_encoder else "q_body"
         self.momenta = {
@@ -98,4 +102,4 @@ class Optimizer:
                 squares = part.new_zeros(self.n_features)
                 squares.index_add_(0, self.owner, part.square().sum(dim=0))
                 inverse_norms = (squares + 1e-6).rsqrt()[self.owner]
-                part.grad.addcmul_(part, inverse_norms, value=GROUP_LASSO * self.strength)
+                part.grad.addcmul_(part, inverse_norms, value=self.lasso * self.strength)

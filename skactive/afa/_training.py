@@ -52,9 +52,11 @@ PLENTY, SLOWEST_PACE = 20_000, 0.3
 # The soft share of the labels, and the factor on the penalties, after pretraining that...
 CONVERGED = 0.9, 0.15  # ... had stopped improving
 UNCONVERGED = 0.2, 0.1  # ... was still improving, and so is a poor teacher
+SLOW_SOFT_SHARE = 0.8  # the most at a slow pace, which leaves the teacher too unsure
 PRETRAINING_BATCH, JOINT_BATCH = 256, 128  # randomly masked rows in an update
 PRETRAINING_CHECK = 100
 PRETRAINING_PATIENCE = 5
+MIN_PRETRAINING = 4  # checks, unless there are very few steps
 STEPS_PER_CHECK = {"sum": 30_000, "naive": 30_000, "set": 16_000}  # one of pretraining's for these
 
 
@@ -103,7 +105,7 @@ class AgentTrainer:
     @torch.enable_grad()
     def run(self) -> None:
         soft_share, penalty_factor = CONVERGED if self._pretrain() else UNCONVERGED
-        self._soften_labels(soft_share)
+        self._soften_labels(soft_share if self.pace > 0.5 else min(soft_share, SLOW_SOFT_SHARE))
         self.optimizer.strength *= penalty_factor / self.pace
         if not self.options.joint:
             self.optimizer.freeze_classifier()
@@ -114,9 +116,9 @@ class AgentTrainer:
 
     def _pretrain(self) -> bool:
         """Train the classifier on randomly masked rows. Return whether it has converged."""
-        n_updates = PRETRAINING_CHECK * max(
-            self.options.max_steps // STEPS_PER_CHECK[self.agent.settings.encoder], 1
-        )
+        steps, encoder = self.options.max_steps, self.agent.settings.encoder
+        n_checks = max(steps // STEPS_PER_CHECK[encoder], min(steps // 8000, MIN_PRETRAINING), 1)
+        n_updates = PRETRAINING_CHECK * n_checks
         checkpoints = Checkpoints(PRETRAINING_PATIENCE)
         for update in self._progress(n_updates, "Pretraining"):
             rows, inputs = self._masked_rows(PRETRAINING_BATCH)

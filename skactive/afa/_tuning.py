@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from skactive._typing import FloatArray
-from skactive.afa._agent import STOP, Agent
-from skactive.afa._experience import HORIZON, LabeledRows
+from skactive.afa._agent import STOP, Agent, tempered
+from skactive.afa._experience import HORIZON, LabeledRows, fit_sharpness
 from skactive.afa._goals import Goal
 from skactive.afa._predictor import Predictor, conclude
 
@@ -106,16 +106,20 @@ class Tuner:
         """
         drawn = self.rows.spread(min(FEW_ROWS, 2 * len(self.rows)))
         weights, prior = self.rows.importance[drawn], self.agent.prior
+        sample = replace(self.rows[drawn], weights=weights)
         is_counted = prior > 1e-9  # a class of weight 0 is not
 
         def merit(trial: Trial) -> float:
-            gains = np.average(rel_entr(trial.proba, prior) - trial.proba + prior, 0, weights)
+            # A model that is too unsure would seem to learn much from every further feature.
+            log_proba = np.log(trial.proba.clip(min=1e-12))
+            proba = tempered(log_proba, prior, fit_sharpness(log_proba[None], sample, prior))
+            gains = np.average(rel_entr(proba, prior) - proba + prior, 0, weights)
             wholes = prior * -np.log(prior)
             information = np.mean(gains[is_counted] / (wholes[is_counted] + 1e-12))
             cost = np.average(trial.cost, weights=weights) + self.agent.prices.cheapest
             return np.log(information + NEGLIGIBLE) - ELASTICITY * np.log(cost)
 
-        sweep = replace(self, predictor=None)._sweep(self.rows[drawn], 2, limit=HORIZON / 2)
+        sweep = replace(self, predictor=None)._sweep(sample, 2, limit=HORIZON / 2)
         merits = {point: merit(trial) for point, trial in sweep}
         # The top is flat, so of the near-best take the one that training dwelt on.
         good = [point for point in merits if merits[point] >= max(merits.values()) - NEAR_BEST]

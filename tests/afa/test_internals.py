@@ -176,8 +176,8 @@ def test_penalty_gradients_equal_autograd():
     weights, owner = agent.network.encoder[0].weight, agent.basis.input_owner
     norms = [(weights[:, owner == j].square().sum() + 1e-6).sqrt() for j in range(6)]
     penalty = _optimizer.RIDGE * weights.square().sum() / 2 + _optimizer.GROUP_LASSO * sum(norms)
-    (expected,) = torch.autograd.grad(penalty / 300, weights)
-    optimizer = _optimizer.Optimizer(agent, copy.deepcopy(agent), 300, muon_for_encoder=True)
+    (expected,) = torch.autograd.grad(penalty / 3000, weights)
+    optimizer = _optimizer.Optimizer(agent, copy.deepcopy(agent), 3000, muon_for_encoder=True)
     optimizer.step(0 * weights.sum(), classifier_rate=0, q_rate=0, tau=0)
     assert_allclose(weights.grad, expected)
 
