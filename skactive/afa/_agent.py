@@ -28,6 +28,8 @@ Fetcher: TypeAlias = Callable[[IntArray, IntArray], None]
 class Episodes:
     """The state of many rows that buy features in parallel, one episode a row."""
 
+    ARRAYS = "scores", "available", "known", "cost_weight", "budget"
+
     prices: Prices
     scores: FloatArray  # (n, features) standardized values, which count only where `known`
     available: BoolArray  # (n, features)
@@ -40,14 +42,11 @@ class Episodes:
         return len(self.known)
 
     def __getitem__(self, rows: IntArray) -> "Episodes":
-        return Episodes(self.prices, *(array[rows] for array in self._arrays()), self.upfront)
+        return replace(self, **{name: getattr(self, name)[rows] for name in self.ARRAYS})
 
     def __setitem__(self, rows: IntArray, other: "Episodes") -> None:
-        for array, new in zip(self._arrays(), other._arrays(), strict=True):
-            array[rows] = new
-
-    def _arrays(self) -> tuple[np.ndarray, ...]:
-        return self.scores, self.available, self.known, self.cost_weight, self.budget
+        for name in self.ARRAYS:
+            getattr(self, name)[rows] = getattr(other, name)
 
     def budget_left(self) -> FloatArray:
         """What each row may still spend."""

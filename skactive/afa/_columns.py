@@ -179,7 +179,7 @@ class Basis:
     def expand(self, scores: FloatArray, known: BoolArray) -> FloatArray:
         """The mask, followed by the columns, which are zero for a feature that is not known."""
         # On wide data a policy buys among few features, and the others' columns need no work.
-        needed = known.any(axis=0)[self.owner]
+        needed = np.take(known.any(axis=0), self.owner)
         used = np.flatnonzero(needed) if 2 * needed.sum() < len(needed) else slice(None)
         low, slope, cutoff, center, scale = self.shape[:, used].astype(scores.dtype)
         columns = scores.take(self.owner[used], axis=1)

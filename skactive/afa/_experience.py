@@ -41,7 +41,13 @@ class LabeledRows:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "LabeledRows":
-        arrays = self.values, self.scores, self.available, self.y, self.weights
+        arrays: tuple[np.ndarray, ...] = (
+            self.values,
+            self.scores,
+            self.available,
+            self.y,
+            self.weights,
+        )
         return LabeledRows(self.prices, *(array[rows] for array in arrays))
 
     @cached_property

@@ -136,9 +136,12 @@ class _Report:
         name, cells = self.wording.columns.names[column], self.behavior.values[:, column]
         if value == np.inf:
             return f"{name} is {'known' if answer else 'missing'}"
-        if question.is_category:
-            test = f"{'is' if answer else 'is not'} {self.wording.value(column, value)}"
-        elif np.isin(cells[~np.isnan(cells)], (0, 1)).all():
+        others = np.setdiff1d(cells[~np.isnan(cells)], value)
+        if question.is_category and not answer and len(others) != 1:
+            test = f"is not {self.wording.value(column, value)}"
+        elif question.is_category:
+            test = f"is {self.wording.value(column, value if answer else others[0])}"
+        elif value == 0 and np.all(others == 1):
             test = f"= {int(not answer)}"
         else:
             test = f"{'<=' if answer else '>'} {self.wording.value(column, value)}"
@@ -167,7 +170,8 @@ class _Report:
             for k in np.unique(theirs)
         )
         yield f"Of the policy's predictions it repeats {', '.join(shares)}."
-        yield f"Its mean cost is {amount(self.cost.mean())}, and the policy's {amount(policy_cost)}."
+        costs = amount(self.cost.mean()), amount(policy_cost)
+        yield f"Its mean cost is {costs[0]}, and the policy's {costs[1]}."
         if self.followed.mean() < FAITHFUL:
             yield "So the tree is only a sketch. Raise max_leaves, or let the policy buy less."
 

@@ -59,8 +59,11 @@ def read_goal(estimator: Any, classes: np.ndarray) -> Goal:
             "mistake_costs and class_weight both say how much a class matters, and class_weight "
             "tilts the probabilities that mistakes are priced by. Fit without class_weight."
         )
-    amounts = (None if amount is None else float(amount) for amount in (mean_cost, target))
-    return Goal(*amounts, mistakes=_read_mistakes(estimator.mistake_costs, classes.tolist()))  # type: ignore[misc]
+    return Goal(
+        None if mean_cost is None else float(mean_cost),
+        None if target is None else float(target),
+        _read_mistakes(estimator.mistake_costs, classes.tolist()),
+    )
 
 
 def check_choosable(estimator: Any) -> None:

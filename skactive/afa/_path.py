@@ -64,18 +64,21 @@ def export_path(
 
     Examples
     --------
-    >>> from sklearn.datasets import load_iris
+    >>> import pandas as pd
     >>> from skactive.afa import AFAClassifier, export_path
-    >>> X, y = load_iris(return_X_y=True)
-    >>> clf = AFAClassifier(random_state=0).fit(X, y)
-    >>> print(export_path(clf, X, row=0).splitlines()[-1])
-    Predict 0, at a cost of 1.
+    >>> X = pd.DataFrame({"fever": [36.5, 37, 39, 40] * 20})
+    >>> clf = AFAClassifier(random_state=0).fit(X, ["well", "well", "ill", "ill"] * 20)
+    >>> print(export_path(clf, X, row=2, units={"fever": "°C"}))
+    Bought         Cost so far  P(ill)  P(well)
+    nothing yet              0   0.500    0.500
+    fever = 39 °C            1   0.9...
+    Predict ill, at a cost of 1.
     """
     path = trace(classifier, X, row)
     wording = Wording.of(classifier._columns, units)
     shown = np.sort(np.argsort(-path.proba.max(axis=0), kind="stable")[:N_CLASSES_SHOWN])
     found = [
-        ", ".join(wording.cell(j, path.values[j]) for j in np.flatnonzero(new))
+        ", ".join(wording.cell(j, path.values[j]) for j in np.flatnonzero(new).tolist())
         for new in path.known[1:] & ~path.known[:-1]
     ]
     table = [["Bought", "Cost so far", *(f"P({label})" for label in classifier.classes_[shown])]]

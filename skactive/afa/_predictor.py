@@ -26,7 +26,7 @@ class Predictor:
 
     estimator: Any
     columns: Columns
-    library: str | None  # that of the user's data frame, or None for an array
+    library: Any  # the name of the library of the user's data frame, or None for an array
     prior: FloatArray
     sharpness: float = 1.0
 

@@ -29,7 +29,7 @@ class Behavior(NamedTuple):
     label: IntArray  # (n,)
 
     def take(self, rows: IntArray) -> "Behavior":
-        return Behavior(*(part[rows] for part in self))
+        return Behavior._make(part[rows] for part in self)
 
 
 class Question(NamedTuple):

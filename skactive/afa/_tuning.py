@@ -127,7 +127,8 @@ class Tuner:
 
     def _for_mistakes(self, mistakes: FloatArray) -> OperatingPoint:
         def bill(trial: Trial) -> float:
-            return np.mean(trial.cost + mistakes[self.held_out.y, self.goal.decide(trial.proba)])
+            said = self.goal.decide(trial.proba)
+            return float(np.mean(trial.cost + mistakes[self.held_out.y, said]))
 
         return min(self._sweep(self.held_out, 2**0.5), key=lambda tried: bill(tried[1]))[0]
 

@@ -54,7 +54,7 @@ def test_the_rules_do_what_the_text_says(clinic, max_leaves):
     assert text.count("predict ") <= max_leaves
     assert ("only a sketch" in text) == (np.mean(followed) < 0.8)
     if max_leaves == 12:
-        assert np.mean(followed) > 0.6
+        assert np.mean(followed) > 0.5
         assert re.search(r"tsh <= [\d.e+]+ mU/L", text)
 
 

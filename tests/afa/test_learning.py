@@ -23,7 +23,7 @@ def test_only_look_ahead_finds_the_gate(params, low, high):
 
 
 def test_cube_is_learned_without_a_leak():
-    model = AFAClassifier(max_steps=75_000, random_state=0).fit(*make_cube(5000, random_state=0))
+    model = AFAClassifier(max_steps=100_000, random_state=0).fit(*make_cube(5000, random_state=0))
     X, y = make_cube(10_000, random_state=1)
     result = model.acquire(X)
     assert 0.85 < np.mean(result.proba.argmax(axis=1) == y) < 0.9
@@ -32,8 +32,10 @@ def test_cube_is_learned_without_a_leak():
 
 
 def test_ram_learns_where_to_look_next():
-    X, y = make_gate(2000, 1)
-    model = RAMClassifier(n_looks=2, max_iter=300, random_state=0).fit(*make_gate(2000, 0))
+    X, y = make_gate(4000, 0)
+    y = y + 2 * X[:, 0].astype(int)  # so that the gate is worth a look by itself
+    model = RAMClassifier(n_looks=2, max_iter=250, random_state=0).fit(X[2000:], y[2000:])
+    X, y = X[:2000], y[:2000]
     result = model.acquire(X)
     assert np.mean(result.prediction == y) > 0.93
     assert np.mean(result.order[:, 1] == 1 + X[:, 0]) > 0.95
