@@ -18,6 +18,7 @@ from skactive.afa._prices import Prices
 STOP = -1
 ROUNDING = 1e-12  # so that three tests at 0.1 fit a budget of 0.3
 FIRST_SHARE = 0.024  # of the entropy, for a feature of mean cost
+HORIZON = 40  # purchases that training looks at; on wide data a raw policy would make hundreds
 CHUNK_CELLS = 2**20
 
 #: Given rows and the group that each wants, writes values or their absence into the episodes.

@@ -17,7 +17,6 @@ from skactive.afa import _storage
 from skactive.afa._advice import advice, why_nothing
 from skactive.afa._agent import Episodes, Fetcher
 from skactive.afa._base import Acquisition, BaseAcquirer, code_labels, read_device, read_seed
-from skactive.afa._experience import LabeledRows, hold_out, label_rows
 from skactive.afa._goals import Goal, check_choosable, read_goal
 from skactive.afa._predictor import Predictor, conclude, make_predictor
 from skactive.afa._prices import (
@@ -27,8 +26,10 @@ from skactive.afa._prices import (
     read_cost_weight,
     read_prices,
 )
+from skactive.afa._rows import LabeledRows, label_rows
 from skactive.afa._training import AgentTrainer, class_weights, make_agent, read_options
 from skactive.afa._tuning import MANY_ROWS, OperatingPoint, Tuner, UnreachableError
+from skactive.afa._validation import hold_out
 
 # What "auto" means to a model from before operating points: nats for a feature of mean cost.
 UNTUNED_COST_WEIGHT = 0.05

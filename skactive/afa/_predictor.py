@@ -10,10 +10,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from skactive._typing import BoolArray, FloatArray, Rows
-from skactive.afa._agent import Agent, Episodes, tempered
+from skactive.afa._agent import HORIZON, Agent, Episodes, tempered
 from skactive.afa._base import TrainingData
 from skactive.afa._columns import OTHER, Columns
-from skactive.afa._experience import HORIZON, LabeledRows, draw_terms, fit_sharpness
+from skactive.afa._experience import draw_terms
+from skactive.afa._rows import LabeledRows
+from skactive.afa._validation import fit_sharpness
 
 N_REPEATS = 8  # how often the predictor sees each row, each time as another setting leaves it
 MAX_ROWS = 200_000  # with the repeats; a longer table is seen once

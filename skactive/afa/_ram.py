@@ -15,8 +15,8 @@ from skactive._utils import progress, with_parameters
 from skactive.afa._agent import STOP
 from skactive.afa._base import Acquisition, BaseAcquirer, read_device, read_seed
 from skactive.afa._columns import Basis, fit_basis
-from skactive.afa._experience import Checkpoints, hold_out
 from skactive.afa._networks import draw_weights, linear, mlp
+from skactive.afa._validation import Checkpoints, hold_out
 
 WIDTH = 64
 BATCH = 256
@@ -76,7 +76,7 @@ class RecurrentAttention(nn.Module):
             glimpse = self.glimpse(torch.from_numpy(self.basis.expand(scores, seen)).to(like))
             state, cell = self.core(glimpse, (state, cell))
         columns = (torch.stack(part, dim=1) for part in zip(*steps, strict=True))
-        return Looks(*columns, log_proba=self.classifier(state).log_softmax(dim=1))  # type: ignore[misc]
+        return Looks._make([*columns, self.classifier(state).log_softmax(dim=1)])
 
     def loss(self, looks: Looks, y: IntArray, exploration: float) -> Tensor:
         """Log loss for the classifier, and REINFORCE for the looks, with a learned baseline."""

@@ -20,18 +20,16 @@ from skactive.afa._columns import fit_basis
 from skactive.afa._experience import (
     N_PARALLEL,
     N_STEPS,
-    Checkpoints,
     Explorer,
-    LabeledRows,
     Rollout,
-    Validation,
     information_gain,
-    log_probabilities,
     n_step_returns,
 )
 from skactive.afa._networks import Settings
 from skactive.afa._optimizer import Optimizer
 from skactive.afa._prices import Prices, read_budget, read_cost_weight
+from skactive.afa._rows import LabeledRows
+from skactive.afa._validation import Checkpoints, Validation, log_probabilities
 
 # Of two equally good orders, a slight discount prefers the one that learns sooner.
 DISCOUNT = 0.8

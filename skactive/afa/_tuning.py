@@ -12,10 +12,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from skactive._typing import FloatArray
-from skactive.afa._agent import STOP, Agent, tempered
-from skactive.afa._experience import HORIZON, LabeledRows, fit_sharpness
+from skactive.afa._agent import HORIZON, STOP, Agent, tempered
 from skactive.afa._goals import Goal
 from skactive.afa._predictor import Predictor, conclude
+from skactive.afa._rows import LabeledRows
+from skactive.afa._validation import fit_sharpness
 
 # By default, it is worth spending 6% more for 1% more information.
 ELASTICITY = 1 / 6

@@ -13,19 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skactive.afa import _optimizer, _storage
 from skactive.afa._agent import Agent
 from skactive.afa._columns import fit_basis
-from skactive.afa._experience import (
-    N_PARALLEL,
-    N_STEPS,
-    Checkpoints,
-    Explorer,
-    LabeledRows,
-    Validation,
-    hold_out,
-    information_gain,
-    n_step_returns,
-)
+from skactive.afa._experience import N_PARALLEL, N_STEPS, Explorer, information_gain, n_step_returns
 from skactive.afa._networks import Settings
 from skactive.afa._prices import read_prices
+from skactive.afa._rows import LabeledRows
+from skactive.afa._validation import Checkpoints, Validation, hold_out
 from skactive.campaign._exchange import FORMATS
 
 NAMES = list("abcdef")
