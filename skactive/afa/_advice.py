@@ -19,11 +19,13 @@ def advice(tuner: Tuner, point: OperatingPoint, cost_weight: Any) -> str | None:
     trial, everything = tuner.run(point, rows), agent.prices.cost_of(rows.available).mean()
     if everything and not trial.cost.any():
         return why_nothing(agent, goal, point.cost_weight, tuner.budget, cost_weight)
-    wanted = min(goal.mean_cost or 0, everything)
+    wanted = goal.mean_cost or 0
     if point.mean_cost < (1 - PROMISED_TOLERANCE) * wanted:
         most = tuner.run(OperatingPoint(0.0), rows).cost.mean()
         cause = (
-            f"budget={amount(tuner.budget)} lets it spend no more"
+            "that buys every feature"
+            if most == everything < wanted
+            else f"budget={amount(tuner.budget)} lets it spend no more"
             if most < wanted
             else "the next purchase would be made for so many rows at once that it would overspend"
         )
@@ -33,9 +35,9 @@ def advice(tuner: Tuner, point: OperatingPoint, cost_weight: Any) -> str | None:
     is_missed = (counts == 0) & (agent.prior > 1e-9)
     if is_missed.any() and goal.mistakes is None:
         return (
-            f"The model predicted {tuner.classes[is_missed].tolist()} for none of {len(rows):,} "
-            "rows, as another class was always likelier. If these cases matter more, say what "
-            "missing one costs in mistake_costs, or rank the rows by predict_proba."
+            f"The model predicted {tuner.classes[is_missed].tolist()} for none of the rows that it "
+            "was tried on, as another class was always likelier. If these cases matter more, say "
+            "what missing one costs in mistake_costs, or rank the rows by predict_proba."
         )
     return None
 

@@ -28,7 +28,7 @@ from skactive.afa._prices import (
 )
 from skactive.afa._rows import LabeledRows, label_rows
 from skactive.afa._training import AgentTrainer, class_weights, make_agent, read_options
-from skactive.afa._tuning import MANY_ROWS, OperatingPoint, Tuner, UnreachableError
+from skactive.afa._tuning import MANY_ROWS, OperatingPoint, Tuner, UnreachableError, check_scoring
 from skactive.afa._validation import hold_out
 
 # What "auto" means to a model from before operating points: nats for a feature of mean cost.
@@ -61,7 +61,7 @@ class AFAClassifier(BaseAcquirer):
         for `mean_cost`, `target_score` or `mistake_costs`, or else where the curve flattens.
         It can be changed after `fit`, and a number then overrides that choice.
     budget : float, default=None
-        The most that one row may spend. It can be changed after `fit`.
+        The most that one row may spend. It can be changed after `fit`; a goal then needs `tune`.
     mean_cost : float, default=None
         What to spend on a row on average. Hard rows may spend what easy rows save.
     target_score : float, default=None
@@ -174,6 +174,7 @@ class AFAClassifier(BaseAcquirer):
         group_names = name_groups(prices, self.groups, data.columns.names)
         weights = class_weights(self.class_weight, data.classes, data.y)[data.y]
         goal = read_goal(self, data.classes)
+        check_scoring(self.scoring, data.classes)
         held = hold_out(data.y, goal.held_out_share(self.validation_fraction, len(data.y)), rng)
         goal.check_held_out(data.y[held], data.classes)
         agent = make_agent(self, data, prices, weights, held)
@@ -241,6 +242,13 @@ class AFAClassifier(BaseAcquirer):
             given = {"cost_weight": "auto", "mean_cost": None, "target_score": None} | given
         tuned = copy.copy(self).set_params(**given, scoring=scoring or self.scoring)
         check_choosable(tuned)
+        check_scoring(tuned.scoring, self.classes_)
+        prices = read_prices(self.costs, self.groups, self.shared_costs, self._columns.names)
+        if not prices.equals(self._agent.prices):
+            raise ValueError(
+                "costs, groups or shared_costs have changed since fit, but the policy learned the "
+                "earlier ones. Fit again."
+            )
         read_goal(tuned, self.classes_).check_held_out(codes, self.classes_)
         # The prior has the class weights in it, so this gives the classes the same say as in fit.
         balance = self._agent.prior / np.bincount(codes, minlength=len(self.classes_)).clip(min=1)
@@ -380,7 +388,11 @@ class AFAClassifier(BaseAcquirer):
 
     @property
     def _active_predictor(self) -> Predictor | None:
-        return None if self.predictor is None else self._predictor
+        if self.predictor is None:
+            return None
+        if self._predictor is None or self._predictor.source is not self.predictor:
+            raise ValueError("This predictor was set after fit, so it is not trained. Fit again.")
+        return self._predictor
 
     def _tuner(self, rows: LabeledRows, held_out: LabeledRows) -> Tuner:
         goal, budget = read_goal(self, self.classes_), read_budget(self.budget)
@@ -413,8 +425,8 @@ class AFAClassifier(BaseAcquirer):
             return OperatingPoint(read_cost_weight(weight, auto=np.nan))
         if read_goal(self, self.classes_) != self._goal:
             raise ValueError(
-                "mean_cost, target_score or mistake_costs is not what the operating point was "
-                "chosen for. Call tune(X, y) on held-out rows, which needs no new training."
+                "mean_cost, target_score, mistake_costs or budget is not what the operating point "
+                "was chosen for. Call tune(X, y) on held-out rows, which needs no new training."
             )
         untuned = OperatingPoint(UNTUNED_COST_WEIGHT / self._agent.prices.mean_cost)
         return getattr(self, "operating_point_", untuned)

@@ -4,6 +4,7 @@
 each of those features into the inputs that the network reads.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from skactive._checks import is_na
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 
 MAX_CATEGORIES = 64
+MIN_UNSEEN = 10  # so many new categories, and no old one, are a slip
 OTHER = -1  # the code of a rare or new category
 
 N_QUANTILES = 1024
@@ -59,6 +61,13 @@ class Columns:
             return _numbers(values, self.names[column])
         codes = {level: code for code, level in enumerate(levels)}
         found = [np.nan if is_na(v) else codes.get(_level(v), OTHER) for v in values]
+        is_complete = len(levels) < MAX_CATEGORIES
+        if is_complete and found.count(OTHER) >= MIN_UNSEEN and np.nanmax(found) == OTHER:
+            warnings.warn(
+                f"No value of column {self.names[column]!r} is a category that fit saw, such as "
+                f"{levels[:3]}, so it tells the model nothing. Write the categories as in fit.",
+                stacklevel=2,
+            )
         return np.array(found, dtype=float)
 
     def encode_cell(self, column: int, value: Any) -> float:

@@ -87,7 +87,9 @@ class CostCurveDisplay(_Display):
         low, high = estimator._agent.weight_range
         sweep = np.geomspace(3 * high, low, N_POINTS) if values is None else values
         scorer = check_scoring(estimator, scoring)
-        models = [copy.copy(estimator).set_params(**{name: value}) for value in sweep]
+        # A number takes the place of a goal, which holds for one budget only.
+        own = {"cost_weight": estimator._terms(None).cost_weight}
+        models = [copy.copy(estimator).set_params(**own | {name: value}) for value in sweep]
         *points, chosen = (
             (model.acquire(X).cost.mean(), scorer(model, X, y)) for model in (*models, estimator)
         )

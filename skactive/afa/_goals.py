@@ -5,10 +5,10 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import get_scorer
 
 from skactive._checks import check_number
 from skactive._typing import FloatArray, IntArray
+from skactive.afa._prices import read_budget
 
 MIN_JUDGES, MAX_JUDGED_SHARE = 300, 0.3
 
@@ -19,6 +19,7 @@ class Goal(NamedTuple):
     mean_cost: float | None = None
     target_score: float | None = None
     mistakes: list[list[float]] | None = None  # (true class, predicted class)
+    budget: float | None = None  # that under which the others are to be met, if there are any
 
     def decide(self, proba: FloatArray) -> IntArray:
         """The likeliest class of each row, or the one whose mistakes are expected to cost least."""
@@ -41,10 +42,14 @@ class Goal(NamedTuple):
         """Raise if the goal is judged by labels, and the held-out ones `y` lack a class."""
         if self.needs_labels and (absent := np.delete(classes, y).tolist()):
             name = "mistake_costs" if self.target_score is None else "target_score"
+            cause = (
+                f"the {len(y):,} of them have no {absent[0]!r}"
+                if len(y)
+                else "none is held out, as they would come to fewer than 30"
+            )
             raise ValueError(
-                f"{name} is judged on held-out rows, but the {len(y)} rows held out have no "
-                f"{absent[0]!r}. Raise validation_fraction, to 30 rows at least, or fit without "
-                f"{name} and give it to tune(X, y) with rows of every class."
+                f"{name} is judged on held-out rows, but {cause}. Raise validation_fraction, or "
+                f"fit without {name} and give it to tune(X, y) with rows of every class."
             )
 
 
@@ -59,22 +64,21 @@ def read_goal(estimator: Any, classes: np.ndarray) -> Goal:
             "mistake_costs and class_weight both say how much a class matters, and class_weight "
             "tilts the probabilities that mistakes are priced by. Fit without class_weight."
         )
-    return Goal(
+    goal = Goal(
         None if mean_cost is None else float(mean_cost),
         None if target is None else float(target),
         _read_mistakes(estimator.mistake_costs, classes.tolist()),
     )
+    return goal if goal == Goal() else goal._replace(budget=read_budget(estimator.budget))
 
 
 def check_choosable(estimator: Any) -> None:
-    """Raise if two parameters each say how much to spend, or the score has no meaning."""
+    """Raise if two parameters each say how much to spend."""
     given = [name for name in ("mean_cost", "target_score") if getattr(estimator, name) is not None]
     check_number(estimator.cost_weight, "cost_weight", zero=True, auto=True)
     given += ["cost_weight"] * (estimator.cost_weight != "auto")
     if len(given) > 1:
         raise ValueError(f"{' and '.join(given)} each say how much to spend. Give one of them.")
-    if not callable(get_scorer(estimator.scoring)):
-        raise ValueError(f"scoring must be a scorer or its name, got {estimator.scoring!r}.")
 
 
 def _read_mistakes(costs: Any, classes: list[Any]) -> list[list[float]] | None:

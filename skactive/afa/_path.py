@@ -71,7 +71,7 @@ def export_path(
     >>> print(export_path(clf, X, row=2, units={"fever": "°C"}))
     Bought         Cost so far  P(ill)  P(well)
     nothing yet              0   0.500    0.500
-    fever = 39 °C            1   0.9...
+    fever = 39 °C            1   0.8...   0.1...
     Predict ill, at a cost of 1.
     """
     path = trace(classifier, X, row)

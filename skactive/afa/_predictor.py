@@ -26,6 +26,7 @@ N_TRIAL_ROWS = 40  # of each class, to fail before the long training and not aft
 class Predictor:
     """A classifier that takes the user's columns, with NaN for what was not bought."""
 
+    source: Any  # the user's own, which stays as it is
     estimator: Any
     columns: Columns
     library: Any  # the name of the library of the user's data frame, or None for an array
@@ -118,7 +119,9 @@ def make_predictor(
         )
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     library = frame.implementation.value if isinstance(frame, nw.DataFrame) else None
-    predictor = Predictor(_copy(estimator, data.classes, rng), data.columns, library, prior)
+    predictor = Predictor(
+        estimator, _copy(estimator, data.classes, rng), data.columns, library, prior
+    )
     members = (np.flatnonzero(data.y == label) for label in range(len(data.classes)))
     rows = np.concatenate([rng.choice(each, N_TRIAL_ROWS) for each in members])
     known = rng.random((len(rows), data.values.shape[1])) < 0.8

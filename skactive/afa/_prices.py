@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import compress
 from numbers import Integral, Real
@@ -56,6 +56,9 @@ class Prices:
     def total(self) -> float:
         """The cost of a whole row."""
         return float(self.cost_of(np.ones((1, len(self.costs)), dtype=bool))[0])
+
+    def equals(self, other: "Prices") -> bool:
+        return all(map(np.array_equal, astuple(self), astuple(other)))
 
     def cost_of(self, cells: BoolArray) -> FloatArray:
         """What each row's `cells` cost together."""

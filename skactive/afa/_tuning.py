@@ -252,3 +252,17 @@ class _Given(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: FloatArray) -> np.ndarray:
         return self.classes_[self.decide(X)]
+
+
+def check_scoring(scoring: Any, classes: np.ndarray) -> None:
+    """Raise if `scoring` cannot score perfect predictions of these classes."""
+    codes = np.arange(len(classes)).repeat(2)
+    try:
+        model = _Given(classes, Goal().decide)
+        float(get_scorer(scoring)(model, np.eye(len(classes))[codes], classes[codes]))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"scoring={scoring!r} cannot score these classes ({error}). Give a score's name, or a "
+            "scorer from make_scorer. For the sensitivity to one class, that is "
+            f"make_scorer(recall_score, labels=[{classes.tolist()[0]!r}], average='macro')."
+        ) from error

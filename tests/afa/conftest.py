@@ -31,7 +31,7 @@ def clinic():
         costs={"age": 0, "skin": 1, "iron": 4, "ferritin": 5, "tsh": 6, "noise": 2},
         groups={"iron panel": ["iron", "ferritin"]},
         shared_costs=[(["iron", "ferritin", "tsh"], 2)],
-        max_steps=50_000,
+        max_steps=80_000,
         random_state=0,
     ).fit(*make_patients(1500, 0))
     X, y = make_patients(1000, 1)

@@ -115,8 +115,8 @@ def test_two_rows_are_enough_to_fit(quick, X, params):
         ({"mean_cost": 1, "target_score": 0.9}, "mean_cost and target_score each say"),
         ({"mean_cost": 1, "cost_weight": 0.1}, "mean_cost and cost_weight each say"),
         ({"scoring": "luck"}, "not a valid scoring"),
-        ({"scoring": None}, "scoring must be"),
-        ({"target_score": 0.9}, "the 0 rows held out have no 0.*tune"),
+        ({"scoring": None}, "scoring=None cannot score"),
+        ({"target_score": 0.9}, "none is held out.*fewer than 30.*tune"),
         ({"mistake_costs": {1: 100}}, "what it costs to take 0 for 1"),
         ({"mistake_costs": {0: 1, "1": 100}}, "has the key '1'"),
         ({"mistake_costs": {0: 1, 1: "dear"}}, "must hold numbers"),
@@ -171,6 +171,11 @@ def test_a_position_that_names_another_column_is_refused(quick, blobs):
         quick(costs={1: 5, 0: 1, 2: 1}).fit(X, y)
     model = quick(costs={"1": 5, "0": 1, "2": 1}).fit(X, y)
     assert not model.acquire(X, budget=4).mask[:, 0].any()
+
+
+def test_a_column_with_none_of_its_categories_is_reported(clinic):
+    with pytest.warns(UserWarning, match="No value of column 'skin'.*'normal', 'pale'"):
+        clinic.model.predict(clinic.X.assign(skin=clinic.X["skin"].str.upper()))
 
 
 def test_decimals_are_numbers(quick, blobs):

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -27,6 +29,14 @@ def test_the_default_curve_runs_from_little_to_much(clinic, ax):
     curve = CostCurveDisplay.from_estimator(clinic.model, clinic.X[:300], clinic.y[:300], ax=ax)
     assert curve.cost[0] < 1 < 9 < curve.cost[-1]
     assert curve.score[-1] > curve.score[0] + 0.2
+
+
+def test_a_model_with_a_goal_can_be_swept_by_budget(clinic, ax):
+    X, y = clinic.X[:200], clinic.y[:200]
+    model = copy.copy(clinic.model).tune(X, y, mean_cost=6)
+    curve = CostCurveDisplay.from_estimator(model, X, y, budgets=[0, 20], ax=ax)
+    assert curve.cost[0] == 0
+    assert curve.chosen[0] == pytest.approx(6, rel=0.02)
 
 
 def test_bars_show_how_often_each_group_is_bought(clinic, ax):

@@ -52,6 +52,12 @@ def test_every_way_to_predict_uses_the_predictor(boosted, clinic):
     assert_array_equal(pickle.loads(pickle.dumps(boosted)).predict_proba(X), expected)
 
 
+def test_a_predictor_that_was_set_after_fit_is_refused(boosted, clinic):
+    for model in (boosted, clinic.model):
+        with pytest.raises(ValueError, match="set after fit"):
+            copy.copy(model).set_params(predictor=DecisionTreeClassifier()).predict(clinic.X)
+
+
 def test_a_file_without_code_cannot_hold_it(boosted, tmp_path):
     with pytest.raises(ValueError, match="pickle or joblib"):
         boosted.save(tmp_path / "model")
