@@ -19,13 +19,13 @@ SYNTHETIC = {
 
 def main() -> None:
     options = parser(__doc__, needs_data=False)
-    options.add_argument("part", choices=[*SYNTHETIC, "real"])
+    options.add_argument("part", choices=[*SYNTHETIC, "real", "spambase"])
     options.add_argument("--cache", help="a folder that keeps finished runs, to resume from")
-    options.add_argument("--splits", type=int, default=5, help="how many, for 'real'")
+    options.add_argument("--splits", type=int, default=3, help="how many, for 'real'")
     options.add_argument("--max-steps", type=int, help="in place of the default, for 'real'")
     args = options.parse_args()
-    if args.part == "real" and args.data is None:
-        options.error("'real' needs --data")
+    if args.part not in SYNTHETIC and args.data is None:
+        options.error(f"{args.part!r} needs --data")
     warnings.filterwarnings("ignore", "The model|mean_cost is")  # the tables show what these say
     torch.set_num_threads(1)
     memory = Memory(args.cache, verbose=0)
@@ -33,6 +33,8 @@ def main() -> None:
         if args.part == "real":
             steps = args.max_steps or "auto"
             real.compare(args.data, memory, n_splits=args.splits, max_steps=steps, save=args.save)
+        elif args.part == "spambase":
+            real.spambase(args.data, memory, save=args.save)
         else:
             SYNTHETIC[args.part](memory, save=args.save)
 

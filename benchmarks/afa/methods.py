@@ -210,3 +210,11 @@ def _survival_order(split: Split, n_updates: int = 1000, rate: float = 0.2) -> l
             first.weight *= kept[owner]
             lifetime += kept * norms > 0.02
     return list(pd.Series(lifetime.numpy(), names).sort_values(ascending=False).index)
+
+
+def by_budget(task: Task, seed: int) -> Curve:
+    """The default model under each budget, for a task with no prices and no missing cells."""
+    split = Split(task, seed)
+    model = AFAClassifier(random_state=seed).fit(split.X, split.y)
+    results = (model.acquire(split.X_test, cost_weight=0, budget=cap) for cap in task.budgets)
+    return [(result.cost.mean(), split.auroc(result.proba)) for result in results]

@@ -15,6 +15,7 @@ from benchmarks.afa.tasks import Task, load_tasks
 
 OURS = ("by budget", "by mean cost", "by cost weight")
 BOOSTED = "with boosted trees"
+N_SPAM_SPLITS = 8
 GDFS = {3: 0.926, 5: 0.958, 10: 0.969}  # AUROC on spambase, from Covert et al. (2023)
 FIXED, LASSO = "forward selection", "group-lasso MLP"
 
@@ -26,7 +27,6 @@ def compare(data: Path, memory: Memory, *, n_splits: int, max_steps: int | str, 
         runs[name].append(_run(tasks[name], seed, max_steps, memory))
     rivals = [FIXED, LASSO]
     _defaults(tasks, runs, save=save)
-    _spambase(tasks["spambase"], runs["spambase"], save=save)
     sweeps = OURS[0], BOOSTED
     rows = [[name, *_areas(tasks[name], runs[name], sweeps, paid=False)] for name in tasks]
     report("afa_budget", ["task", "AFA", f"AFA {BOOSTED}", *rivals], rows, save=save)
@@ -99,14 +99,12 @@ def _defaults(tasks: dict[str, Task], runs: dict[str, list[dict[str, Any]]], *, 
     report("afa_defaults", header, rows, save=save)
 
 
-def _spambase(task: Task, runs: list[dict[str, Any]], *, save: bool) -> None:
-    def cells(method: str) -> list[str]:
-        curves = np.array([run[method] for run in runs])[:, :, 1]
-        columns = (curves[:, task.budgets.index(budget)] for budget in GDFS)
-        return [f"{each.mean():.3f} ± {sem(each):.3f}" for each in columns]
-
-    methods = {"AFA": OURS[0], f"AFA {BOOSTED}": BOOSTED, FIXED: FIXED}
-    rows = [[label, *cells(method)] for label, method in methods.items()]
+def spambase(data: Path, memory: Memory, *, save: bool) -> None:
+    task, rows = load_tasks(data)["spambase"], []
+    for label, method in {"AFA": methods.by_budget, FIXED: methods.forward_selection}.items():
+        curves = np.array([memory.cache(method)(task, seed) for seed in range(N_SPAM_SPLITS)])
+        columns = (curves[:, task.budgets.index(budget), 1] for budget in GDFS)
+        rows.append([label, *(f"{each.mean():.3f} ± {sem(each):.3f}" for each in columns)])
     rows.append(["GDFS, as published", *map(str, GDFS.values())])
     report("afa_spambase", ["method", *(f"{n} features" for n in GDFS)], rows, save=save)
 

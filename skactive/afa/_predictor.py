@@ -19,6 +19,7 @@ from skactive.afa._validation import fit_sharpness
 
 N_REPEATS = 8  # how often the predictor sees each row, each time as another setting leaves it
 MAX_ROWS = 200_000  # with the repeats; a longer table is seen once
+MIN_SHOWN = 8  # cells of a column; histogram boosting fails on one that is all NaN
 N_TRIAL_ROWS = 40  # of each class, to fail before the long training and not after it
 
 
@@ -51,6 +52,8 @@ class Predictor:
         # Users may also bring cells that the policy would not have bought.
         unguided = rng.random(len(rows)) < 1 / N_REPEATS
         known[unguided] = train.random_masks(rows[unguided], rng)
+        scarce = known.sum(axis=0) < MIN_SHOWN
+        known[:, scarce] = train.available[:, scarce][rows]
         self.estimator.fit(self._table(train.values[rows], known), train.y[rows])
         if held_out.weights.sum() > 0:
             log_proba = self._log_proba(held_out.values, _bought(agent, held_out.start_all(*terms)))
@@ -125,8 +128,12 @@ def make_predictor(
     members = (np.flatnonzero(data.y == label) for label in range(len(data.classes)))
     rows = np.concatenate([rng.choice(each, N_TRIAL_ROWS) for each in members])
     known = rng.random((len(rows), data.values.shape[1])) < 0.8
+    values = data.values[rows]
+    for j in np.flatnonzero(np.sum(known & ~np.isnan(values), axis=0) < MIN_SHOWN):
+        present = data.values[~np.isnan(data.values[:, j]), j]
+        values[:, j] = np.resize(present, len(rows)) if len(present) else np.nan
     try:
-        clone(predictor.estimator).fit(predictor._table(data.values[rows], known), data.y[rows])
+        clone(predictor.estimator).fit(predictor._table(values, known), data.y[rows])
     except (ValueError, TypeError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise ValueError(

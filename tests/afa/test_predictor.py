@@ -95,6 +95,13 @@ def test_models_get_names_categories_and_any_classes(quick, library, predictor):
     assert_array_equal(model.predict(new), ["leaf", "other"])
 
 
+def test_a_column_that_is_almost_never_measured_does_no_harm(quick):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    X[2:, 1] = np.nan
+    model = quick(predictor=HistGradientBoostingClassifier(max_iter=5)).fit(X, X[:, 0] > 0)
+    assert model.score(X, X[:, 0] > 0) > 0.95
+
+
 def test_the_predictor_decides_and_its_class_weights_go_by_label(quick, blobs):
     X, y = blobs[0], blobs[1] + 1
     stump = DecisionTreeClassifier(min_samples_leaf=10_000, class_weight={1: 9, 2: 1})
