@@ -21,10 +21,11 @@ CASES = {
 }
 # It runs in a process of its own, in the folder of the code to be timed.
 PROGRAM = """
-import json, sys, time
+import json, sys, time, warnings
 from skactive.afa import AFAClassifier
 from skactive.datasets import make_cube
 
+warnings.filterwarnings("ignore", "The model")
 X, y = make_cube(40_000, n_features=int(sys.argv[1]), random_state=0)
 AFAClassifier(max_steps=1).fit(X[:50, :2], y[:50])  # loads what torch imports on first use
 start = time.process_time()

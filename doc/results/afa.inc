@@ -72,7 +72,7 @@ true model with all features. Shim, Hwang and Yang report 0.8734 at 5.39 feature
 .. image:: results/afa_variants.png
    :alt: Accuracy against features bought, for each variant
 
-Joint training saves a few features, and the set encoder is well ahead of the naive one. Being free to stop is
+Joint training saves about a tenth of a feature, and the set encoder is well ahead of the naive one. Being free to stop is
 worth ten points over RAM, but where every row must have exactly five features, RAM is the best. Accuracy at
 features bought, as noise features are added:
 

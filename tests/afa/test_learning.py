@@ -15,7 +15,11 @@ def make_gate(n, seed):
 
 @pytest.mark.parametrize(
     ("params", "low", "high"),
-    [({}, 0.93, 1), ({"reward": "final"}, 0.93, 1), ({"policy": "greedy", "max_steps": 25_000}, 0.6, 0.8)],
+    [
+        ({}, 0.93, 1),
+        ({"reward": "final"}, 0.93, 1),
+        ({"policy": "greedy", "max_steps": 25_000}, 0.6, 0.8),
+    ],
 )
 def test_only_look_ahead_finds_the_gate(params, low, high):
     model = AFAClassifier(budget=2, random_state=0, **params)
