@@ -65,12 +65,13 @@ def test_a_tuned_policy_is_the_same_step_by_step_and_keeps_its_budget(screening)
     tuned = copy.copy(screening).tune(X, y, mean_cost=15)
     tuned.operating_point_ = replace(tuned.operating_point_, upfront=3.0)
     result, known = tuned.acquire(X), np.zeros(X.shape, dtype=bool)
-    assert result.cost.min() == 3 < 40 < result.cost.max()
     for wanted in result.order.T:
         assert_array_equal(tuned.recommend(X.where(known)), wanted)
         known |= np.arange(5) == wanted[:, None]
     assert not tuned.acquire(X, budget=0.5).cost.any()
     assert not tuned.acquire(X, cost_weight=100).cost.any()
+    tuned.operating_point_ = replace(tuned.operating_point_, cost_weight=100)
+    assert set(tuned.acquire(X).cost) == {3}
 
 
 def test_goals_work_in_fit_and_survive_a_clone(clinic):
