@@ -5,7 +5,7 @@ Shares, means and accepted predictions
 
 .. code-block:: bash
 
-   python -m benchmarks.answers --data DIR
+   python -m benchmarks.answers --data DIR --save
 
 Each model learns from 300 random rows of each of 20 tables and two sets of sentence embeddings, or of 8
 regression sets. The pool is up to 3,000 other rows. The useless model is a forest that learned shuffled

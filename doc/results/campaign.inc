@@ -1,3 +1,5 @@
+.. _campaign-benchmark:
+
 Campaigns
 ---------
 

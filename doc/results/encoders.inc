@@ -1,3 +1,5 @@
+.. _encoders-benchmark:
+
 Encoders
 --------
 

@@ -3,7 +3,7 @@
 Large pools
 -----------
 
-The pool is the ten Gaussian classes of the speed section, as a memory map of 10,000,000 x 64 float32
+The pool is the ten Gaussian classes of :ref:`speed-benchmark`, as a memory map of 10,000,000 x 64 float32
 (2.6 GB) in the page cache. Logistic regression has 100 labels, and picks 100. Times in this section are
 on the clock, with both cores. *Extra MB* is the rise in resident memory, less the pages of the mapped
 file, and needs Linux.
@@ -14,8 +14,8 @@ file, and needs Linux.
 
 .. include:: results/scale_pool.table
 
-What :doc:`two stages <guide/scale>` keep of the objective that `exact=True` reaches, measured on the
-whole pool, at sizes where one stage can still be run. The clustered pool has heavy tails, and 200
+What :doc:`shortlists <guide/scale>` keep of the objective that `exact=True` reaches, measured on the
+whole pool, at sizes where that can still be run. The clustered pool has heavy tails, and 200
 clusters of very unequal size stored one after another. In brackets is what random picks keep.
 BADGE is random, so it has ten seeds.
 

@@ -1,3 +1,5 @@
+.. _speed-benchmark:
+
 Speed and memory
 ----------------
 
@@ -32,7 +34,7 @@ pool is smaller, so fixed costs weigh more, and several speed-ups are lower:
 
 .. include:: results/speed_embeddings.table
 
-The library's own cost, beside a hand-written margin loop on digits and beside `import sklearn`:
+The library's own cost, beside a plain margin loop on digits and beside `import sklearn`:
 
 .. code-block:: bash
 
@@ -49,7 +51,7 @@ The pool is 100,000 float32 rows of 384 dimensions: the 13,083 texts of `banking
 encoded by all-MiniLM-L6-v2, and repeated with noise of a tenth of their standard deviation. Logistic
 regression has 1,000 labels in 77 classes. *Units* is the time for 1,000 picks over that of one
 `predict_proba` on the pool, about 0.15 s. A goal is met within that many units, 500 MB, and 13 times the
-time for 100 picks. The first run encodes the texts, which needs `sentence-transformers`. Units move by a
+time for 100 picks. The first run encodes the texts, which needs the extra `pretrained`. Units move by a
 fifth between runs on this shared machine, so `"auto"` and variance reduction have little room.
 
 .. code-block:: bash
@@ -76,6 +78,8 @@ seed. In brackets is what random picks keep. The exact batches take several minu
 - Herding and facility location lose most, above all in the smaller batch, which they choose on a sample
   of `max_rows`. The larger one is chosen in :doc:`cells <guide/scale>`. Raise `max_rows` to lose less.
 
+.. _fisher-benchmark:
+
 Fisher design on raw data
 -------------------------
 
@@ -95,6 +99,8 @@ bundled digits, with five seeds. On raw pixels, from 0 to 16, the default `C` le
 overconfident, and the lead over random is smaller.
 
 .. include:: results/digits_search.table
+
+.. _fidelity-benchmark:
 
 Expected error and hierarchical sampling
 ----------------------------------------
