@@ -14,7 +14,7 @@ _SQLITE = b"SQLite format 3\0"
 
 @dataclass(frozen=True)
 class Recipe:
-    """It is stored as JSON in the campaign's metadata: see doc/guide/campaign_format.rst."""
+    """It is stored as JSON in the campaign's metadata: see doc/guide/formats.rst."""
 
     data: str = ""  # relative to the campaign's folder
     read: dict[str, Any] = field(default_factory=dict)  # the ReadOptions that were given

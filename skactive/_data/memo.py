@@ -1,6 +1,6 @@
 """What a pipeline's steps have made of each row, kept for the length of one query.
 
-doc/guide/pipelines.rst states the limits below.
+doc/guide/models.rst states the limits below.
 """
 
 from collections import defaultdict

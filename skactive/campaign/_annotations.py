@@ -25,7 +25,7 @@ _KIND = "annotations"  # of the record in the table of sheets, which has no name
 
 
 class Receipt(NamedTuple):
-    """The record of a verdict that was taken. See doc/guide/campaign_format.rst."""
+    """The record of a verdict that was taken. See doc/guide/formats.rst."""
 
     id: Id
     task: str | None

@@ -36,7 +36,7 @@ def accept_predictions(
     That holds with probability `confidence` over the draw of the audit, for any model, calibrated
     or not. It is about the accepted rows together: within one class, more may be wrong. Nothing is
     accepted if the audit cannot show the limit for any threshold, and the defaults take 59 audit
-    rows above it with no error. See :doc:`/guide/answers`.
+    rows above it with no error. See :doc:`/guide/evaluation`.
 
     Parameters
     ----------

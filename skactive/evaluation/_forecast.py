@@ -125,7 +125,7 @@ def forecast_score(
     scored on the audit. A power law with a prior on its exponent extends that curve. The forecast
     assumes that labelling goes on as it has, and its interval is for the score on new rows. Unlike
     that of :func:`estimate_score`, it is calibrated on benchmarks, and is no guarantee. See
-    :doc:`/guide/forecast`.
+    :ref:`forecast`.
 
     Parameters
     ----------

@@ -66,7 +66,7 @@ def find_label_errors(
 
     Each row gets two opinions that were formed without its label: that of a copy of the model
     fitted on other folds, and that of the rows near it. The labels then decide how far to trust
-    each, and which classes are mistaken for which. See :doc:`/guide/label_errors`.
+    each, and which classes are mistaken for which. See :ref:`label-errors`.
 
     It costs a fit on all the rows and ten on folds, or five above 5,000 labels.
 

@@ -26,7 +26,7 @@ def estimate_shares(
     The estimate is the pool's mean predicted probability plus the audit's mean error, after the
     probabilities have been recalibrated on the audit. A good model narrows the intervals, and a
     useless one leaves them about as wide as the audit alone would. Each interval holds on its own,
-    not all at once. See :doc:`/guide/answers`.
+    not all at once. See :doc:`/guide/evaluation`.
 
     Parameters
     ----------

@@ -11,7 +11,7 @@ APPLICATION_ID = int.from_bytes(b"skac", "big")
 VERSION = 1
 _SECONDS_TO_WAIT = 30
 
-# Described in doc/guide/campaign_format.rst. Row ids have no declared type, so that SQLite
+# Described in doc/guide/formats.rst. Row ids have no declared type, so that SQLite
 # converts neither the text "00004" nor the integer 4.
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",

@@ -1,6 +1,6 @@
 """The records of actions, answers, holds and sheets, and the `Ledger` that they add up to.
 
-A hold marks a row as pending, skipped or in the audit. See doc/guide/campaign_format.rst.
+A hold marks a row as pending, skipped or in the audit. See doc/guide/formats.rst.
 """
 
 import json
@@ -25,7 +25,7 @@ _WITH_UNDOING = (
 _WITHDRAWN = f"{_WITH_UNDOING} WHERE undoing.kind = 'withdraw'"
 _IN_FORCE_OR_WITHDRAWN = f"{_WITH_UNDOING} WHERE coalesce(undoing.kind = 'withdraw', 1)"
 
-# Described in doc/guide/campaign_format.rst. It is made when first needed, so a file that lacks it
+# Described in doc/guide/formats.rst. It is made when first needed, so a file that lacks it
 # needs no upgrade.
 _SHEETS_TABLE = """CREATE TABLE IF NOT EXISTS sheets (
     id INTEGER PRIMARY KEY,

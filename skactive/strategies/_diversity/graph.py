@@ -36,7 +36,7 @@ class Graph(GreedyStrategy):
     """Pick the nodes whose labels would most lower the variance of a smooth field on a graph.
 
     It needs no labels and no model, and it suits label propagation. A component with no label
-    has a huge variance, so the first picks reach each one. See :doc:`/guide/graphs`.
+    has a huge variance, so the first picks reach each one. See :ref:`graphs`.
 
     Parameters
     ----------
