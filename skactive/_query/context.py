@@ -260,14 +260,19 @@ class Context:
         positions: IntArray,
         n: int,
         optimizer: str = "lazy",
+        *,
+        by_cost: bool = True,
     ) -> Scored:
         """`n` greedy picks among `positions`, and their gains. See :class:`SubmodularGreedy`.
 
         With costs, it goes by gain for each unit of cost. Under `max_cost` that alone can be
         arbitrarily bad, so plain gain is tried too, on a second objective, and the better is kept.
+        If `by_cost` is false, costs only limit the batch.
         """
         positions = np.asarray(positions)
-        rules = [True, False] if self.max_cost is not None else [self.costs is not None]
+        rules = [by_cost and self.costs is not None]
+        if by_cost and self.max_cost is not None:
+            rules.append(False)
         batches = [self._greedy(make_objective(), positions, n, optimizer, rule) for rule in rules]
         best = max(batches, key=lambda batch: sum(batch.gains))
         return positions[best.picks], np.array(best.gains)

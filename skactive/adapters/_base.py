@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from skactive._data import as_matrix, n_rows, take
+from skactive._numerics.gaussian import JointNormal
 from skactive._typing import BoolArray, FloatArray, IntArray, Kernel, Matrix, Rows
 from skactive.adapters._dropout import input_dropout_flips
 from skactive.adapters._pipelines import is_a
@@ -388,6 +389,19 @@ class MembersMixin(ModelAdapter, ABC):
 
     def spread(self, X: Rows) -> FloatArray:
         return self.member_predictions(X).std(axis=0)
+
+
+class CovarianceMixin(ModelAdapter, ABC):
+    """For a regressor whose predictions are jointly normal."""
+
+    @property
+    def has_covariance(self) -> bool:
+        """False for a subclass that predicts in its own way."""
+        return type(self.estimator).predict.__module__.startswith("sklearn.")
+
+    @abstractmethod
+    def joint_normal(self, X: Rows) -> JointNormal:
+        """The posterior of the rows' true values: of their results without the noise."""
 
 
 class LayersMixin(ModelAdapter, ABC):

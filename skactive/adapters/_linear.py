@@ -1,6 +1,7 @@
 """Adapters for linear models, and for perceptrons, which are linear in their last hidden layer."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,17 @@ from scipy.special import expit
 from sklearn.base import is_classifier
 
 from skactive._data import as_matrix
-from skactive._numerics.matrices import is_finite, softmax_in_place, widened_inner
+from skactive._numerics.gaussian import JointNormal
+from skactive._numerics.matrices import (
+    dense,
+    inner,
+    is_finite,
+    softmax_in_place,
+    squared_norms,
+    widened_inner,
+)
 from skactive._typing import FloatArray, Rows
-from skactive.adapters._base import FisherMixin, Likelihood, Prior, hyperparameter
+from skactive.adapters._base import CovarianceMixin, FisherMixin, Likelihood, Prior, hyperparameter
 from skactive.adapters._pipelines import is_a
 
 # These average their loss over the rows, so their penalty counts once for each label.
@@ -56,14 +65,37 @@ class LinearAdapter(FisherMixin):
 
     def _precision(self, n_labels: float) -> float:
         estimator = self.estimator
-        if is_a(estimator, "BayesianRidge", "ARDRegression"):
-            return float(np.median(estimator.lambda_) / estimator.alpha_) if self.is_fitted else 1.0
         if getattr(estimator, "penalty", "l2") is None or is_a(estimator, "LinearRegression"):
             return 0.0
         if (C := hyperparameter(estimator, "C")) is not None and not is_a(estimator, "BaseSGD"):
             return float(1 / np.mean(C))
         alpha = float(np.mean(hyperparameter(estimator, "alpha", 1.0)))
         return alpha * n_labels if is_a(estimator, *_AVERAGING) else alpha
+
+
+class BayesianLinearAdapter(LinearAdapter, CovarianceMixin):
+    """BayesianRidge and ARDRegression, which estimate their prior and their noise."""
+
+    @classmethod
+    def handles(cls, estimator: Any) -> bool:
+        return is_a(estimator, "BayesianRidge", "ARDRegression")
+
+    def joint_normal(self, X: Rows) -> JointNormal:
+        estimator, mean = self.estimator, self.estimator.predict(X)
+        centred = dense(as_matrix(X)) - estimator.X_offset_
+        if is_a(estimator, "ARDRegression"):  # which has dropped the other features
+            centred = centred[:, estimator.lambda_ < estimator.threshold_lambda]
+        Z = centred @ self._root
+        return JointNormal(mean, squared_norms(Z), inner, Z, np.ones(len(Z)), Z[:, :0])
+
+    @cached_property
+    def _root(self) -> FloatArray:
+        values, vectors = np.linalg.eigh(self.estimator.sigma_)
+        return vectors * np.sqrt(np.maximum(values, 0))
+
+    def _precision(self, n_labels: float) -> float:
+        estimator = self.estimator
+        return float(np.median(estimator.lambda_) / estimator.alpha_) if self.is_fitted else 1.0
 
 
 class LogisticAdapter(LinearAdapter):

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier, is_regressor
 from skactive._checks import check_option
 from skactive._data import loaded, n_rows, take
 from skactive._data.memo import StepMemo
+from skactive._numerics.gaussian import JointNormal
 from skactive._numerics.matrices import is_finite
 from skactive._typing import BoolArray, FloatArray, IntArray, Matrix, Rows
 from skactive.adapters._base import (
@@ -160,6 +161,10 @@ class Model(CarriesAdapter):
     def spread(self, X: Rows) -> FloatArray:
         """The standard deviation of a regressor's prediction for each row."""
         return self._adapter.spread(self.inputs(X))
+
+    def joint_normal(self, X: Rows) -> JointNormal:
+        """The posterior of a regressor's true values, without the noise, at these rows."""
+        return self._adapter.joint_normal(self.inputs(X))
 
     def pooled(self, scores: FloatArray) -> FloatArray:
         """One score for each row, from (n,) or (n, outputs), by the learner's `pooling`."""
@@ -408,6 +413,14 @@ _CAPABILITIES: dict[str, list[_Condition]] = {
             "predict(return_std=True) or an ensemble's members, but {name} has neither. "
             "Try {other}.",
         ),
+    ],
+    "covariance": [
+        (
+            lambda model: getattr(model._adapter, "has_covariance", False),
+            "a Gaussian process or a Bayesian linear regressor, but {name} is neither. "
+            "Try {other}.",
+        ),
+        _SINGLE_OUTPUT,
     ],
     "fisher": [
         (

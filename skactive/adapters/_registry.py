@@ -8,8 +8,18 @@ from skactive.adapters import _boosting
 from skactive.adapters._base import FitPolicy, ModelAdapter
 from skactive.adapters._decisions import PropagationAdapter, ThresholdAdapter
 from skactive.adapters._ensembles import EnsembleAdapter, ForestAdapter, TreesAdapter
-from skactive.adapters._kernel import GaussianProcessAdapter, KernelAdapter, SupportVectorAdapter
-from skactive.adapters._linear import LinearAdapter, LogisticAdapter, PerceptronAdapter
+from skactive.adapters._kernel import (
+    GaussianProcessAdapter,
+    GaussianProcessRegressorAdapter,
+    KernelAdapter,
+    SupportVectorAdapter,
+)
+from skactive.adapters._linear import (
+    BayesianLinearAdapter,
+    LinearAdapter,
+    LogisticAdapter,
+    PerceptronAdapter,
+)
 from skactive.adapters._pipelines import is_a, split
 from skactive.adapters._samplers import SamplerAdapter
 
@@ -18,6 +28,7 @@ Adapter = TypeVar("Adapter", bound=type[ModelAdapter])
 #: The first that handles a model is its adapter. Users' own are tried before these.
 _BUILT_IN: list[type[ModelAdapter]] = [
     LogisticAdapter,
+    GaussianProcessRegressorAdapter,
     GaussianProcessAdapter,
     KernelAdapter,
     SupportVectorAdapter,
@@ -29,6 +40,7 @@ _BUILT_IN: list[type[ModelAdapter]] = [
     ThresholdAdapter,
     PropagationAdapter,
     SamplerAdapter,
+    BayesianLinearAdapter,
     LinearAdapter,
     ModelAdapter,
 ]

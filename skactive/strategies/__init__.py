@@ -25,6 +25,11 @@ from skactive.strategies._diversity.submodular import SubmodularGreedy
 from skactive.strategies._expected_error import Disagreement, ExpectedError
 from skactive.strategies._imbalance import ClassBalanced, CostSensitiveMargin, RareClass
 from skactive.strategies._learning_loss import LearningLoss, LossHerding
+from skactive.strategies._optimization.criteria import (
+    ExpectedImprovement,
+    ThompsonSampling,
+    UpperConfidenceBound,
+)
 from skactive.strategies._random import Random, Stochastic
 from skactive.strategies._uncertainty import (
     class_probabilities,
@@ -52,6 +57,7 @@ __all__ = [
     "Disagreement",
     "DropQuery",
     "ExpectedError",
+    "ExpectedImprovement",
     "FacilityLocation",
     "Graph",
     "GreedyStrategy",
@@ -72,8 +78,10 @@ __all__ = [
     "SubmodularGreedy",
     "Subsample",
     "Switch",
+    "ThompsonSampling",
     "TypiClust",
     "UncertaintyHerding",
+    "UpperConfidenceBound",
     "VarianceReduction",
     "check_strategy",
     "class_probabilities",

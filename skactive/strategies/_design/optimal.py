@@ -9,15 +9,17 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from scipy import sparse
 
-from skactive._checks import check_memory, check_number
+from skactive._checks import check_count, check_memory, check_number, check_option
 from skactive._data import CandidateSet, Pool
 from skactive._numerics.greedy import Objective, sample, top
 from skactive._numerics.matrices import drop_empty_columns, inner, row_cells, serial_lapack
 from skactive._query import Context, Model, Picks, Strategy, compatible_strategy, target_rows
 from skactive._query.preselection import best_by_gain_or_cost, check_exact, is_exact, preselect
+from skactive._query.scores import Scored
 from skactive._typing import FloatArray, IntArray, Kernel, Matrix, Rows
 from skactive._utils import with_parameters
 from skactive.adapters import Prior
+from skactive.strategies._design.exchange import Exchange
 from skactive.strategies._design.fisher import (
     WEAK,
     FisherRows,
@@ -138,6 +140,11 @@ class FisherProblem:
         n_best = plan.preselected - n_random
         return preselect(self.context, self.preselection_scorer(), n_best, n_random).positions
 
+    def greedy(self, candidates: IntArray) -> Scored:
+        """The greedy batch among these positions, and each pick's gain."""
+        objective, optimizer = self.objective(candidates)
+        return self.context.maximize(objective, candidates, self.n, optimizer)
+
     def objective(self, candidates: IntArray) -> tuple[Callable[[], Objective], str]:
         """A maker of the candidates' objective, and the greedy optimizer that suits it."""
         n = self.n
@@ -153,6 +160,18 @@ class FisherProblem:
         # Lazy greedy would be wrong for the trace criteria, whose gains can rise.
         is_lazy = self.criterion == "determinant" and not self.plan.in_function_space
         return partial(design.objective, rows), "lazy" if is_lazy else "plain"
+
+    def exchange(self, pool: Pool, positions: IntArray, *, replicates: bool = False) -> Exchange:
+        """The swaps among these rows of a pool, which need not be the query's."""
+        n, rank = len(positions), self.plan.rank
+        size = rank * (n if self.plan.in_function_space else self.width)
+        check_memory(
+            4 * size * (n * rank + size),
+            job=f"exchange=True among {n:,} rows, with {size:,.0f} coefficients,",
+            remedy="Leave it out, or wrap the strategy in Subsample(strategy, size=...).",
+        )
+        design, rows = self._design(self._terms(pool, positions))
+        return Exchange(*design.explicit(rows), replicates=replicates)
 
     def first_gains(self, positions: IntArray) -> Iterator[FloatArray]:
         """The gain of each of these pool rows as a first pick, block by block."""
@@ -261,7 +280,7 @@ def _linear(scales: FloatArray, A: Matrix, B: Matrix) -> FloatArray:
 
 
 @with_parameters
-class _FisherDesign(Strategy):
+class FisherDesign(Strategy):
     requires = ("fisher",)
     _criterion: ClassVar[Criterion]
     X_target = None
@@ -269,10 +288,14 @@ class _FisherDesign(Strategy):
     _: KW_ONLY
     prior_precision: float | None = None
     exact: bool | str = "auto"
+    exchange: bool = False
+    n_starts: int | str = "auto"
 
     def check(self, model: Model) -> None:
         check_number(self.prior_precision, "prior_precision", optional=True)
         check_exact(self.exact)
+        check_option(self.exchange, "exchange", (True, False))
+        check_count(self.n_starts, "n_starts", auto=True)
 
     def needs_fit(self, model: Model) -> bool:
         return model.fisher_needs_fit
@@ -280,9 +303,16 @@ class _FisherDesign(Strategy):
     def select(self, context: Context, n: int) -> Picks:
         with serial_lapack():
             problem = self._problem(context, n)
-            candidates = problem.candidates()
-            objective, optimizer = problem.objective(candidates)
-            return context.maximize(objective, candidates, n, optimizer)
+            candidates = np.sort(problem.candidates())
+            picks, gains = problem.greedy(candidates)
+            if not self.exchange:
+                return picks, gains
+            swaps = problem.exchange(context.pool, candidates)
+            if context.costs is not None:
+                limit = context.costs[picks].sum() if context.max_cost is None else context.max_cost
+                swaps = replace(swaps, costs=context.costs[candidates], max_cost=limit)
+            best = swaps.best(np.searchsorted(candidates, picks), self.n_starts, context.seed)
+            return problem.greedy(candidates[np.sort(best)])  # for their order and gains
 
     def score_rows(self, context: Context, positions: IntArray) -> FloatArray:
         return np.concatenate(list(self._problem(context, 1).first_gains(positions)))
@@ -301,7 +331,7 @@ class _FisherDesign(Strategy):
 
 
 @with_parameters
-class VarianceReduction(_FisherDesign):
+class VarianceReduction(FisherDesign):
     """Pick the batch that most lowers the variance of the predictions over the pool.
 
     Greedily minimises `tr(F M^-1)`. M is the prior precision plus the Fisher matrices of the
@@ -316,6 +346,13 @@ class VarianceReduction(_FisherDesign):
     exact : "auto" or bool, default="auto"
         True is plain greedy on the full Fisher matrix of every candidate, in float64. `"auto"`,
         and False, do the same on small problems, and take documented shortcuts on large ones.
+    exchange : bool, default=False
+        Improve the greedy batch by swapping its rows for other candidates until no swap helps.
+        That matters most when runs are few. The batch keeps its size, and costs no more than
+        `max_cost`, or without that no more than the greedy batch.
+    n_starts : int or "auto", default="auto"
+        How often the exchange starts: first from the greedy batch, and then from random changes to
+        the best so far. `"auto"` is 100 on small problems, and falls to 2 on large ones.
     X_target : rows, optional
         The rows whose predictions matter, if they are not the pool. They need no labels.
 
@@ -344,7 +381,7 @@ class VarianceReduction(_FisherDesign):
     X_target: Any = None
 
 
-class AOptimal(_FisherDesign):
+class AOptimal(FisherDesign):
     """Pick the batch that most lowers the summed variance of the model's coefficients.
 
     Greedily minimises `tr(M^-1)`, so it depends on the scale of the features.
@@ -352,14 +389,14 @@ class AOptimal(_FisherDesign):
 
     Parameters
     ----------
-    prior_precision, exact
+    prior_precision, exact, exchange, n_starts
         As for :class:`VarianceReduction`.
     """
 
     _criterion = "trace"
 
 
-class DOptimal(_FisherDesign):
+class DOptimal(FisherDesign):
     """Pick the batch that most shrinks the volume of the coefficients' confidence region.
 
     Greedily maximises `log det M`. That is submodular, so the batch has at least `1 - 1/e` of the
@@ -367,7 +404,7 @@ class DOptimal(_FisherDesign):
 
     Parameters
     ----------
-    prior_precision, exact
+    prior_precision, exact, exchange, n_starts
         As for :class:`VarianceReduction`.
     """
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, solve_triangular
+from scipy.linalg import blas, cho_factor, lstsq, solve_triangular
 
 from skactive._numerics.greedy import Objective
 from skactive._numerics.matrices import blocks, dense, gram, outer_sum, psd_root, stack, transposed
@@ -81,6 +81,11 @@ class PrimalDesign:
             return design_gains(A, B)
 
         return gains
+
+    def explicit(self, rows: FisherRows) -> tuple["PrimalDesign", FloatArray]:
+        """This design, and the rows' factors V' in full, of shape (n, r, D)."""
+        V = np.einsum("nab,nd->nbad", rows.S, dense(rows.Z))
+        return self, V.reshape(len(rows), rows.rank, -1)
 
     def solve(self, right: FloatArray) -> FloatArray:
         """`M^-1 right`."""
@@ -332,6 +337,15 @@ class DualDesign:
         """The criterion as a set function of `rows`."""
         explained = self._explained(rows)
         return _DualObjective(self.kernel, rows, explained, self._cross(rows, explained))
+
+    def explicit(self, rows: FisherRows) -> tuple[PrimalDesign, FloatArray]:
+        """The same problem among `rows` in weight space, and their factors V', (n, r, D)."""
+        explained = self._explained(rows)
+        V = psd_root(_covariance(self.kernel, rows, rows) - explained.T @ explained).T
+        V = V if V.size else np.zeros((len(V), 1))
+        cross = self._cross(rows, explained)
+        target = None if cross is None else lstsq(V, cross, lapack_driver="gelsy")[0].T
+        return PrimalDesign(np.eye(V.shape[1]), target), V.reshape(len(rows), rows.rank, -1)
 
     def _explained(self, rows: FisherRows) -> FloatArray:
         """G, such that observing the chosen rows lowers the covariance of `rows` by `G'G`."""

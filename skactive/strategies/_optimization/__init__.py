@@ -1,0 +1,1 @@
+"""Bayesian optimisation: strategies that seek the best result, and not the best model."""
