@@ -17,7 +17,7 @@ from skactive._learner.diagnosis import POOL_REMEDY, noting_few_labels, numberin
 from skactive._learner.settings import ask, check_settings, query_context
 from skactive._learner.simulation import simulate
 from skactive._learner.start import make_start
-from skactive._learner.synthesis import Box, synthesize
+from skactive._learner.synthesis import Space, synthesize
 from skactive._query import Context
 from skactive._trainer import Trainer
 from skactive._trainer.data import as_labeled_data
@@ -312,19 +312,34 @@ class ActiveLearner(BaseLearner):
             trainer = self._trained_for(X_pool)
             return ask(lambda context: context.scores(self.strategy), self, trainer, X_pool)
 
-    def synthesize(self, bounds: Any, n: int | None = None) -> Rows:
+    def synthesize(
+        self, bounds: Any, n: int | None = None, *, constraints: Any = None, pending: Rows = None
+    ) -> Rows:
         """Propose new rows to label, with no pool. See :doc:`/guide/synthesis`.
 
-        Each row maximises the strategy's utility within the bounds, given the rows before it.
-        `"auto"` is the model's uncertainty.
+        Each row maximises the strategy's utility over the feasible points, given the rows before
+        it. A design with `exchange=True` is optimised as a whole. `"auto"` is the model's
+        uncertainty.
 
         Parameters
         ----------
-        bounds : array of shape (n_features, 2), or dict
-            The lowest and highest value of each input, before any pipeline steps. A dict, or a
-            frame's index, gives them by column name.
+        bounds : dict, list, or array of shape (n_features, 2)
+            The values that each input may take, before any pipeline steps. A dict, or a frame's
+            index, gives them by column name. Each is one of:
+
+            - `(low, high)`: any number between. A list of two numbers means the same.
+            - `(low, high, "log")`: the same, on a log scale.
+            - `(low, high, "whole")`, which may also have `"log"`, or a `range`: whole numbers.
+            - A list or a set of levels: categories if they are texts, or else just those numbers.
+              With a `pandas.CategoricalDtype`, the proposals' column has that type.
         n : int, optional
             How many, by default `batch_size`.
+        constraints : constraint, function, or a list of those, optional
+            scipy's `LinearConstraint` or `NonlinearConstraint`, over the factors in the order of
+            `bounds`, where `lb == ub` is an equality. Or a function that takes rows, in the form
+            of the result, and gives a bool for each. If no point is feasible, that is a ValueError.
+        pending : rows, optional
+            Runs that are under way. The proposals take them into account.
 
         Returns
         -------
@@ -334,10 +349,11 @@ class ActiveLearner(BaseLearner):
         check_count(n, "n", minimum=0, optional=True)
         check_settings(self)
         trainer = self._trained()
-        box, n = Box(bounds, trainer.data.X), self.batch_size if n is None else n
+        space, n = Space(bounds, trainer.data.X, constraints), self.batch_size if n is None else n
 
         def propose(trainer: Trainer) -> Rows:
-            return synthesize(self.strategy, partial(query_context, self, trainer), box, n)
+            make_context = partial(query_context, self, trainer)
+            return synthesize(self.strategy, make_context, space, n, pending)
 
         with noting_few_labels(trainer, propose):
             return propose(trainer)

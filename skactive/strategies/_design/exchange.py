@@ -22,7 +22,7 @@ _MAX_GROWTH = 100  # of a variance in one update. Beyond it, digits are lost, an
 _SHORTLIST, _SHORTLISTS = 2_000, 4  # the candidates that the starts swap among, and how often
 _MIN_STARTS, _MAX_STARTS = 2, 1_000
 _STARTS_AT_ONCE, _CELLS_AT_ONCE = 100, 2**18
-_WORK = 3e8  # multiplications, for one sweep of all the starts
+_WORK = 2e8  # multiplications, for one sweep of all the starts
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,9 @@ class Exchange:
             batch = kept[short.improved(np.searchsorted(kept, batch)[None])]
         if isinstance(n_starts, str):
             _, r, width = short.V.shape
-            sweep = short.V.size * (len(batch) * r + width / 8)  # a whole product runs faster
-            n_starts = int(np.clip(_WORK / sweep, _MIN_STARTS, _MAX_STARTS))
+            sweep = short.V.size * (len(batch) * r + width / 8) + width**3
+            n_swaps = len(batch) * len(kept)
+            n_starts = int(np.clip(min(_WORK / sweep, 3 * n_swaps), _MIN_STARTS, _MAX_STARTS))
         size = int(np.clip(_CELLS_AT_ONCE // short.V.size, 1, _STARTS_AT_ONCE))
         batch, rng = np.searchsorted(kept, batch), np.random.default_rng(seed)
         for done in range(1, n_starts, size):

@@ -352,7 +352,7 @@ class VarianceReduction(FisherDesign):
         `max_cost`, or without that no more than the greedy batch.
     n_starts : int or "auto", default="auto"
         How often the exchange starts: first from the greedy batch, and then from random changes to
-        the best so far. `"auto"` is 100 on small problems, and falls to 2 on large ones.
+        the best so far. `"auto"` is up to 1,000 on small problems, and falls to 2 on large ones.
     X_target : rows, optional
         The rows whose predictions matter, if they are not the pool. They need no labels.
 

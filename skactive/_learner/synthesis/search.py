@@ -1,0 +1,243 @@
+"""The search of a space for the rows that a strategy wants most."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from skactive._data import concat, n_rows
+from skactive._data.rejected import trial_of
+from skactive._learner.synthesis.factors import Levels
+from skactive._learner.synthesis.space import Space
+from skactive._numerics.distances import Points
+from skactive._numerics.matrices import serial_lapack
+from skactive._query import Context, as_strategy, compatible_strategy, describe
+from skactive._query.scores import chunk_scorer, finite
+from skactive._typing import FloatArray, IntArray, Rows
+from skactive.strategies._auto import as_row_wise
+from skactive.strategies._combinators import Switch
+from skactive.strategies._design.optimal import FisherDesign
+from skactive.strategies._optimization.criteria import Acquisition
+
+_BASE_POINTS = 2048  # spread over the space. They stand for the pool, and the search starts there.
+_CLOUD, _ZOOMS, _SHRINK = 48, 16, 0.55
+# For an optimum, which may be a narrow peak: the best runs that are searched around, the points
+# about each, and the places to zoom in on.
+_BEST_RUNS, _ABOUT_EACH, _STARTS = 4, 64, 3
+# In units: how far a proposal for an optimum keeps from a planned run, and from a finished one.
+_FROM_PLANNED, _FROM_FINISHED = 0.05, 1e-4
+_RADII = np.concatenate([[1, 1, 0.5, 0.5], np.geomspace(0.3, 1e-4, 24)])  # of a design's swaps
+
+#: Makes the context of a query from a pool and the `pending` positions in it.
+ContextMaker = Callable[..., Context]
+Score = Callable[[FloatArray], FloatArray]
+
+
+def synthesize(
+    strategy: Any, make_context: ContextMaker, space: Space, n: int, pending: Rows = None
+) -> Rows:
+    """`n` rows of the space, given the `pending` ones."""
+    is_pending = pending is not None and n_rows(pending) > 0
+    planned = space.points(pending, "the pending rows") if is_pending else np.empty((0, len(space)))
+    context = make_context(space.rows(np.zeros((1, len(space)))))
+    strategy = as_row_wise(strategy, context.model)
+    while isinstance(resolved := as_strategy(strategy), Switch):
+        strategy = resolved._active(context)
+    base = space.sample(_BASE_POINTS * 2 ** (n // _BASE_POINTS), context.rng)
+    search = _Search(strategy, context, make_context, space, base, pending if is_pending else None)
+    if not n or context.must_wait(strategy):
+        return space.rows(_spread(space, base, np.vstack([search.finished, planned]), n))
+    _check_levels(space, context, search.finished)
+    if isinstance(resolved, FisherDesign) and resolved.exchange:
+        return space.rows(search.exact_design(resolved, n))
+    next_pick = search.next_run if isinstance(resolved, Acquisition) else search.next_row
+    picks = base[:0]
+    for _ in range(n):
+        picks = np.vstack([picks, next_pick(picks, np.vstack([planned, picks]), n)])
+    return space.rows(picks)
+
+
+@dataclass
+class _Search:
+    strategy: Any
+    first_context: Context
+    make_context: ContextMaker
+    space: Space
+    base: FloatArray
+    pending: Rows
+
+    def __post_init__(self) -> None:
+        self.rng = self.first_context.rng
+
+    @cached_property
+    def finished(self) -> FloatArray:
+        X = self.first_context.X_labeled
+        return self.base[:0] if X is None else self.space.points(X, "the labelled rows")
+
+    def next_row(self, picks: FloatArray, planned: FloatArray, n: int) -> FloatArray:
+        """The most informative point, given those that are planned."""
+        score, embed = self._scorer(picks), self.space.embedded
+        values = score(self.base) if len(planned) else self._alone
+        # A batch strategy keeps away from planned rows by itself. A ranking must be pushed.
+        is_pushed = len(planned) > 0 and np.array_equal(values, self._alone)
+        floor = values.min() - 1e-9 * (np.ptp(values) or 1)
+        reach = self._reach(n + len(planned) - len(picks))
+        is_once_only = self.space.is_finite and self._is_row_wise
+        repeats = self._nearness(planned, 0) if is_once_only else None
+
+        def ranks(points: FloatArray, values: FloatArray) -> IntArray:
+            if is_pushed:
+                squares = Points(embed(points)).nearest(Points(embed(planned)))
+                values = (values - floor) * -np.expm1(-squares / (2 * reach**2))
+            return _ranks(values, np.zeros(len(points)) if repeats is None else repeats(points))
+
+        start = self.base[[ranks(self.base, values).argmin()]]
+        return self._zoomed(start, lambda points: ranks(points, score(points)))
+
+    def next_run(self, picks: FloatArray, planned: FloatArray, n: int) -> FloatArray:
+        """The most promising point that is not close to another run."""
+        score, y = self._scorer(picks), self.first_context.y_labeled.astype(float)
+        nearness = self._nearness(planned, min(_FROM_PLANNED, self._reach(n + len(planned))))
+
+        def ranks(points: FloatArray) -> IntArray:
+            return _ranks(score(points), nearness(points))
+
+        best = np.argsort(-self.strategy.sign * y)[:_BEST_RUNS]
+        radii = np.geomspace(1e-3, 0.3, _ABOUT_EACH)[:, None]
+        about = self.space.near(
+            self.space.feasible(self.finished[best]), radii, _ABOUT_EACH, self.rng
+        )
+        points = np.vstack([self.base, *about])
+        order = np.argsort(ranks(points))
+        starts = np.union1d(order[:1], order[order < len(self.base)][:_STARTS])
+        return self._zoomed(points[starts], ranks)
+
+    def exact_design(self, strategy: FisherDesign, n: int) -> FloatArray:
+        """An exchange among corners, midpoints and base points, and then among ever nearer ones."""
+        context = self._context(self.base[:0], self.base[:0])
+        problem = strategy._problem(context, n)
+        most = min(problem.plan.max_candidates or 2 * _BASE_POINTS, 2 * _BASE_POINTS)
+
+        def exchange(points: FloatArray) -> Any:
+            pool = replace(context.pool, X=self.space.rows(points))
+            return problem.exchange(pool, np.arange(len(points)), replicates=True)
+
+        landmarks = self.space.landmarks(most // 2, self.rng)
+        points = np.vstack([landmarks, self.base[: max(len(landmarks), 256)]])
+        start, size = self.rng.integers(len(points), size=n), np.clip(most // n, 4, _CLOUD)
+        with serial_lapack():
+            design = points[exchange(points).best(start, strategy.n_starts, context.seed)]
+            for radius in _RADII:
+                clouds = self.space.near(design, radius, size, self.rng)
+                points = np.vstack([design, *clouds])
+                design = points[exchange(points).improved(np.arange(n)[None])]
+        return design
+
+    def _zoomed(self, starts: FloatArray, ranks: Callable[[FloatArray], IntArray]) -> FloatArray:
+        """The best point that ever smaller clouds find, each about the best so far of a start."""
+        radius, every = min(0.5, 2 * _BASE_POINTS ** (-1 / len(self.space))), np.arange(len(starts))
+        for _ in range(_ZOOMS):
+            clouds = np.hstack([starts[:, None], self.space.near(starts, radius, _CLOUD, self.rng)])
+            found = ranks(clouds.reshape(-1, len(self.space))).reshape(len(starts), -1)
+            starts, radius = clouds[every, found.argmin(axis=1)], radius * _SHRINK
+        return starts[found.min(axis=1).argmin()]
+
+    @property
+    def _is_row_wise(self) -> bool:
+        strategy = as_strategy(self.strategy)
+        return hasattr(strategy, "prepare") and not hasattr(strategy, "score_rows")
+
+    @cached_property
+    def _alone(self) -> FloatArray:
+        """The scores of the base points if no row were planned."""
+        return replace(self, pending=None)._scorer(self.base[:0])(self.base)
+
+    def _scorer(self, picks: FloatArray) -> Score:
+        if not self._is_row_wise:
+            return partial(self._pool_scores, picks)
+        context, name = self._context(self.base[:0], picks), describe(self.strategy)
+        prepared = compatible_strategy(self.strategy, context.model).prepare(context)
+        score = chunk_scorer(prepared, context.model, name)
+        return lambda points: finite(score(self.space.rows(points)), np.arange(len(points)), name)
+
+    def _pool_scores(self, picks: FloatArray, points: FloatArray) -> FloatArray:
+        """For a strategy that scores only the rows of its pool."""
+        cloud = points[:0] if points is self.base else points
+        end = len(self.base) + len(cloud)
+        return self._context(cloud, picks).scores(self.strategy, np.arange(end - len(points), end))
+
+    def _context(self, cloud: FloatArray, picks: FloatArray) -> Context:
+        """A query whose pool is the base points, a cloud, and the planned rows as pending."""
+        rows = self.space.rows(np.vstack([self.base, cloud, picks]))
+        rows = rows if self.pending is None else concat([rows, self.pending])
+        pending = np.arange(len(self.base) + len(cloud), n_rows(rows))
+        return self.make_context(rows, pending=pending)
+
+    def _reach(self, n: int) -> float:
+        """A quarter of the spacing of `n` even points."""
+        return 0.25 * max(n, 1) ** (-1 / len(self.space))
+
+    def _nearness(self, planned: FloatArray, radius: float) -> Score:
+        """For each point: 0, or more as it is near a planned run, repeats a run, or a planned one."""
+        from scipy.spatial import KDTree
+
+        embed = self.space.embedded
+        to_planned, to_finished = KDTree(embed(planned)), KDTree(embed(self.finished))
+
+        def nearness(points: FloatArray) -> FloatArray:
+            points = embed(points)
+            near, made = (
+                tree.query(points, distance_upper_bound=max(reach, _FROM_FINISHED))[0]
+                if tree.n
+                else np.full(len(points), np.inf)
+                for tree, reach in ((to_planned, radius), (to_finished, 0))
+            )
+            return np.isfinite(near) + 2 * np.isfinite(made) + 4 * (near < _FROM_FINISHED)
+
+        return nearness
+
+
+def _ranks(values: FloatArray, nearness: FloatArray) -> IntArray:
+    """Each point's place, by least nearness and then by highest value. The first of a tie leads."""
+    return np.argsort(np.lexsort((-values, nearness)))
+
+
+def _spread(space: Space, base: FloatArray, known: FloatArray, n: int) -> FloatArray:
+    """With no model: an even sequence, or else the points farthest from the others.
+
+    Each factor's levels take turns, so that a model's encoder meets them all.
+    """
+    is_even = not (len(known) or space.constraints)
+    if is_even and not any(factor.is_discrete for factor in space.factors):
+        return base[:n]
+    listed = [isinstance(factor, Levels) for factor in space.factors]
+    uses = sum((np.isclose(base, row)[:, listed].sum(axis=1) for row in known), np.zeros(len(base)))
+    points, picks = Points(space.embedded(base)), []
+    nearest, repeats = points.nearest(Points(space.embedded(known))), np.zeros(len(base))
+    for _ in range(n):
+        merit = np.zeros(len(base)) if is_even else nearest
+        picks.append(pick := np.lexsort((-merit, uses, repeats + (nearest == 0)))[0])
+        nearest = np.minimum(nearest, points.nearest(points[picks[-1:]]))
+        uses += (base == base[pick])[:, listed].sum(axis=1)
+        repeats[pick] += 1
+    return base[picks]
+
+
+def _check_levels(space: Space, context: Context, finished: FloatArray) -> None:
+    """Raise if the model refuses a level, as an encoder does with one that it has not met."""
+    for column, factor in enumerate(space.factors):
+        if isinstance(factor, Levels) and context.model.is_fitted and len(context.y_labeled):
+            points = np.tile(finished[-1], (len(factor.levels), 1))
+            points[:, column] = (np.arange(len(points)) + 0.5) / len(points)
+            trial = trial_of(context.model.predictions, space.rows(points))
+            if trial(np.arange(len(points))) is None:
+                continue
+            errors = {level: trial(np.array([i])) for i, level in enumerate(factor.levels.tolist())}
+            if len(refused := [level for level in errors if errors[level]]) < len(errors):
+                raise ValueError(
+                    f"The model cannot take the levels {refused} of {space.labels[column]}, as with "
+                    "an encoder that no labelled row has shown them to. List them in the encoder's "
+                    "`categories`, or set its `handle_unknown`, or first teach a run at each."
+                ) from errors[refused[0]]
