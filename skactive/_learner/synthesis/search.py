@@ -22,10 +22,11 @@ from skactive.strategies._design.optimal import FisherDesign
 from skactive.strategies._optimization.criteria import Acquisition
 
 _BASE_POINTS = 2048  # spread over the space. They stand for the pool, and the search starts there.
-_CLOUD, _ZOOMS, _SHRINK = 48, 16, 0.55
-# For an optimum, which may be a narrow peak: the best runs that are searched around, the points
-# about each, and the places to zoom in on.
-_BEST_RUNS, _ABOUT_EACH, _STARTS = 4, 64, 3
+_CLOUD = 48  # the points that are tried about a point at once
+# How often the clouds shrink, and by what factor. A run's best place moves with every result.
+_FOR_ROWS, _FOR_RUNS = (16, 0.55), (8, 0.45)
+# For an optimum, which may be a narrow peak: the best runs and base points that are searched about.
+_BEST_RUNS, _STARTS = 4, 2
 # In units: how far a proposal for an optimum keeps from a planned run, and from a finished one.
 _FROM_PLANNED, _FROM_FINISHED = 0.05, 1e-4
 _RADII = np.concatenate([[1, 1, 0.5, 0.5], np.geomspace(0.3, 1e-4, 24)])  # of a design's swaps
@@ -85,7 +86,7 @@ class _Search:
         floor = values.min() - 1e-9 * (np.ptp(values) or 1)
         reach = self._reach(n + len(planned) - len(picks))
         is_once_only = self.space.is_finite and self._is_row_wise
-        repeats = self._nearness(planned, 0) if is_once_only else None
+        repeats = self._nearness(planned, 0, 1e-12) if is_once_only else None
 
         def ranks(points: FloatArray, values: FloatArray) -> IntArray:
             if is_pushed:
@@ -94,25 +95,26 @@ class _Search:
             return _ranks(values, np.zeros(len(points)) if repeats is None else repeats(points))
 
         start = self.base[[ranks(self.base, values).argmin()]]
-        return self._zoomed(start, lambda points: ranks(points, score(points)))
+        return self._zoomed(start, lambda points: ranks(points, score(points)), _FOR_ROWS)
 
     def next_run(self, picks: FloatArray, planned: FloatArray, n: int) -> FloatArray:
         """The most promising point that is not close to another run."""
         score, y = self._scorer(picks), self.first_context.y_labeled.astype(float)
-        nearness = self._nearness(planned, min(_FROM_PLANNED, self._reach(n + len(planned))))
-
-        def ranks(points: FloatArray) -> IntArray:
-            return _ranks(score(points), nearness(points))
-
-        best = np.argsort(-self.strategy.sign * y)[:_BEST_RUNS]
-        radii = np.geomspace(1e-3, 0.3, _ABOUT_EACH)[:, None]
-        about = self.space.near(
-            self.space.feasible(self.finished[best]), radii, _ABOUT_EACH, self.rng
-        )
-        points = np.vstack([self.base, *about])
-        order = np.argsort(ranks(points))
-        starts = np.union1d(order[:1], order[order < len(self.base)][:_STARTS])
-        return self._zoomed(points[starts], ranks)
+        values = score(self.base)
+        # A Gaussian process whose length scale has collapsed gives every place the same score. One
+        # run right beside another shows it that results are smooth, and it recovers.
+        is_flat = np.isclose(*np.quantile(values, [0.5, 0.99]), rtol=1e-9, atol=0)
+        closest = _FROM_FINISHED / (100 if is_flat else 1)
+        apart = min(_FROM_PLANNED, self._reach(n + len(planned)))
+        nearness = self._nearness(planned, apart, closest)
+        best = self.space.feasible(self.finished[np.argsort(-self.strategy.sign * y)[:_BEST_RUNS]])
+        radii = np.geomspace(3 * closest, 0.3, _CLOUD)[:, None]
+        points = np.vstack([self.base, *self.space.near(best, radii, _CLOUD, self.rng)])
+        if len(best):
+            values = np.append(values, score(points[len(values) :]))
+        order = np.argsort(_ranks(values, nearness(points)))
+        starts = points[np.union1d(order[:1], order[order < len(self.base)][:_STARTS])]
+        return self._zoomed(starts, lambda near: _ranks(score(near), nearness(near)), _FOR_RUNS)
 
     def exact_design(self, strategy: FisherDesign, n: int) -> FloatArray:
         """An exchange among corners, midpoints and base points, and then among ever nearer ones."""
@@ -135,13 +137,13 @@ class _Search:
                 design = points[exchange(points).improved(np.arange(n)[None])]
         return design
 
-    def _zoomed(self, starts: FloatArray, ranks: Callable[[FloatArray], IntArray]) -> FloatArray:
+    def _zoomed(self, starts: FloatArray, ranks: Callable[[FloatArray], IntArray], zooms: tuple[int, float]) -> FloatArray:
         """The best point that ever smaller clouds find, each about the best so far of a start."""
         radius, every = min(0.5, 2 * _BASE_POINTS ** (-1 / len(self.space))), np.arange(len(starts))
-        for _ in range(_ZOOMS):
+        for _ in range(zooms[0]):
             clouds = np.hstack([starts[:, None], self.space.near(starts, radius, _CLOUD, self.rng)])
             found = ranks(clouds.reshape(-1, len(self.space))).reshape(len(starts), -1)
-            starts, radius = clouds[every, found.argmin(axis=1)], radius * _SHRINK
+            starts, radius = clouds[every, found.argmin(axis=1)], radius * zooms[1]
         return starts[found.min(axis=1).argmin()]
 
     @property
@@ -179,8 +181,8 @@ class _Search:
         """A quarter of the spacing of `n` even points."""
         return 0.25 * max(n, 1) ** (-1 / len(self.space))
 
-    def _nearness(self, planned: FloatArray, radius: float) -> Score:
-        """For each point: 0, or more as it is near a planned run, repeats a run, or a planned one."""
+    def _nearness(self, planned: FloatArray, from_planned: float, same: float) -> Score:
+        """From 0, it rises as a point is near a planned run, repeats a run, or a planned one."""
         from scipy.spatial import KDTree
 
         embed = self.space.embedded
@@ -188,13 +190,11 @@ class _Search:
 
         def nearness(points: FloatArray) -> FloatArray:
             points = embed(points)
-            near, made = (
-                tree.query(points, distance_upper_bound=max(reach, _FROM_FINISHED))[0]
-                if tree.n
-                else np.full(len(points), np.inf)
-                for tree, reach in ((to_planned, radius), (to_finished, 0))
-            )
-            return np.isfinite(near) + 2 * np.isfinite(made) + 4 * (near < _FROM_FINISHED)
+            levels = 2.0 * np.isfinite(to_finished.query(points, distance_upper_bound=same)[0])
+            if len(planned):
+                distances = to_planned.query(points)[0]
+                levels += (distances < from_planned) + 4 * (distances < same)
+            return levels
 
         return nearness
 
