@@ -8,9 +8,11 @@ from skactive.adapters import _boosting
 from skactive.adapters._base import FitPolicy, ModelAdapter
 from skactive.adapters._decisions import PropagationAdapter, ThresholdAdapter
 from skactive.adapters._ensembles import EnsembleAdapter, ForestAdapter, TreesAdapter
-from skactive.adapters._kernel import (
+from skactive.adapters._gaussian_process import (
     GaussianProcessAdapter,
     GaussianProcessRegressorAdapter,
+)
+from skactive.adapters._kernel import (
     KernelAdapter,
     SupportVectorAdapter,
 )

@@ -4,6 +4,7 @@ from skactive._stats import Estimate, lure_weights
 from skactive.evaluation._accept import accept_predictions
 from skactive.evaluation._compare import Comparison, compare_strategies
 from skactive.evaluation._curves import make_area_scorer
+from skactive.evaluation._design import DesignReport, evaluate_design
 from skactive.evaluation._displays import LearningCurveDisplay, UtilityDisplay
 from skactive.evaluation._estimate import draw_test_rows, estimate_score
 from skactive.evaluation._forecast import Forecast, forecast_score
@@ -12,6 +13,7 @@ from skactive.evaluation._shares import estimate_mean, estimate_shares
 
 __all__ = [
     "Comparison",
+    "DesignReport",
     "Estimate",
     "Forecast",
     "LearningCurveDisplay",
@@ -22,6 +24,7 @@ __all__ = [
     "estimate_mean",
     "estimate_score",
     "estimate_shares",
+    "evaluate_design",
     "find_label_errors",
     "forecast_score",
     "lure_weights",

@@ -98,7 +98,9 @@ class Constraints:
         steps = np.array([getattr(factor, "step", 0) for factor in self.factors])
         scales = np.where(steps > 0, steps, np.where(high > low, high - low, 1))
         linear = []
-        for each in (each for each in self.limits if each.A is not None):
+        for each in self.limits:
+            if each.A is None:
+                continue
             size = np.maximum(np.abs(each.A) @ scales, 1e-300)
             shifted = ((limit - each.A @ low) / size for limit in (each.low, each.high))
             linear.append(LinearConstraint(each.A * scales / size[:, None], *shifted))

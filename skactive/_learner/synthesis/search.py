@@ -1,5 +1,6 @@
 """The search of a space for the rows that a strategy wants most."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -103,7 +104,7 @@ class _Search:
         values = score(self.base)
         # A Gaussian process whose length scale has collapsed gives every place the same score. One
         # run right beside another shows it that results are smooth, and it recovers.
-        is_flat = np.isclose(*np.quantile(values, [0.5, 0.99]), rtol=1e-9, atol=0)
+        is_flat = math.isclose(*np.quantile(values, [0.5, 0.99]))
         closest = _FROM_FINISHED / (100 if is_flat else 1)
         apart = min(_FROM_PLANNED, self._reach(n + len(planned)))
         nearness = self._nearness(planned, apart, closest)
@@ -117,7 +118,7 @@ class _Search:
         return self._zoomed(starts, lambda near: _ranks(score(near), nearness(near)), _FOR_RUNS)
 
     def exact_design(self, strategy: FisherDesign, n: int) -> FloatArray:
-        """An exchange among corners, midpoints and base points, and then among ever nearer ones."""
+        """An exchange among likely points, and then among ever nearer ones."""
         context = self._context(self.base[:0], self.base[:0])
         problem = strategy._problem(context, n)
         most = min(problem.plan.max_candidates or 2 * _BASE_POINTS, 2 * _BASE_POINTS)
@@ -126,8 +127,7 @@ class _Search:
             pool = replace(context.pool, X=self.space.rows(points))
             return problem.exchange(pool, np.arange(len(points)), replicates=True)
 
-        landmarks = self.space.landmarks(most // 2, self.rng)
-        points = np.vstack([landmarks, self.base[: max(len(landmarks), 256)]])
+        points = self.space.landmarks(self.base, most, self.rng)
         start, size = self.rng.integers(len(points), size=n), np.clip(most // n, 4, _CLOUD)
         with serial_lapack():
             design = points[exchange(points).best(start, strategy.n_starts, context.seed)]
@@ -137,7 +137,9 @@ class _Search:
                 design = points[exchange(points).improved(np.arange(n)[None])]
         return design
 
-    def _zoomed(self, starts: FloatArray, ranks: Callable[[FloatArray], IntArray], zooms: tuple[int, float]) -> FloatArray:
+    def _zoomed(
+        self, starts: FloatArray, ranks: Callable[[FloatArray], IntArray], zooms: tuple[int, float]
+    ) -> FloatArray:
         """The best point that ever smaller clouds find, each about the best so far of a start."""
         radius, every = min(0.5, 2 * _BASE_POINTS ** (-1 / len(self.space))), np.arange(len(starts))
         for _ in range(zooms[0]):
@@ -237,7 +239,7 @@ def _check_levels(space: Space, context: Context, finished: FloatArray) -> None:
             errors = {level: trial(np.array([i])) for i, level in enumerate(factor.levels.tolist())}
             if len(refused := [level for level in errors if errors[level]]) < len(errors):
                 raise ValueError(
-                    f"The model cannot take the levels {refused} of {space.labels[column]}, as with "
-                    "an encoder that no labelled row has shown them to. List them in the encoder's "
+                    f"The model cannot take the levels {refused} of {space.labels[column]}. An "
+                    "encoder refuses those that no labelled row has. List them in its "
                     "`categories`, or set its `handle_unknown`, or first teach a run at each."
                 ) from errors[refused[0]]

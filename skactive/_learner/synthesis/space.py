@@ -60,7 +60,7 @@ class Space:
         return np.nan_to_num(np.column_stack(list(units)), nan=0.5, posinf=2, neginf=-1)
 
     def embedded(self, points: FloatArray) -> FloatArray:
-        """Coordinates for distances, in which a factor spans 1, and any two categories differ so."""
+        """Coordinates for distances, in which a factor spans 1, and two categories are 1 apart."""
         parts = [
             np.abs(units[:, None] - factor.units(np.arange(factor.high + 1))) < 1e-9
             if factor.is_category
@@ -85,13 +85,17 @@ class Space:
             found = self._walked(self._seeds(first, rng), size, rng)
         return _distinct(found[:size]) if self._discrete or self.constraints else found
 
-    def landmarks(self, size: int, rng: np.random.Generator) -> FloatArray:
-        """Feasible corners and midpoints, where the runs of an optimal design mostly lie."""
-        points = rng.integers(3, size=(size, len(self))) / 2
-        points[::4] = rng.integers(2, size=points[::4].shape)
+    def landmarks(self, sample: FloatArray, most: int, rng: np.random.Generator) -> FloatArray:
+        """Where a design's runs mostly lie: corners, midpoints, faces, and some of `sample`."""
+        shape = most // 2, len(self)
+        grid = rng.integers(3, size=shape) / 2
+        grid[::4] = rng.integers(2, size=grid[::4].shape)
         are_listed = [isinstance(factor, Levels) for factor in self.factors]
-        points[:, are_listed] = rng.random((size, sum(are_listed)))
-        return _distinct(self.feasible(_distinct(self._snapped(points))))
+        grid = _distinct(self._snapped(np.where(are_listed, rng.random(shape), grid)))
+        inside = sample[: max(len(grid) // 2, 128)]
+        is_moved = rng.random(inside.shape) < 0.5
+        faces = np.where(is_moved, rng.integers(2, size=inside.shape), inside)
+        return _distinct(np.vstack([self.feasible(np.vstack([grid, faces])), inside]))
 
     def feasible(self, points: FloatArray) -> FloatArray:
         """Those of any points that can be moved into the space, once they are."""
@@ -138,10 +142,12 @@ class Space:
                 return found
             n_tried += len(points)
             points = rng.random((min(n_tried, 2**16), len(self)))
+        hint = " A function only rejects points: give an equality as scipy's LinearConstraint."
         raise ValueError(
             f"No feasible point was found: none of {n_tried:,} points within the bounds met the "
-            "constraints. Loosen them, or narrow the bounds to the region. A function can only "
-            "reject points, so give an equality as a LinearConstraint or a NonlinearConstraint."
+            "constraints. Loosen them, or narrow the bounds to the feasible region."
+            + hint
+            * bool(constraints.tests)
         )
 
     def _walked(self, seeds: FloatArray, size: int, rng: np.random.Generator) -> FloatArray:
@@ -156,7 +162,7 @@ class Space:
         for step in range(_AVERAGING_STEPS + _WALKING_STEPS):
             a, b = points[rng.permutation(size)], points[rng.permutation(size)]
             if step < _AVERAGING_STEPS:  # seeds lie on the edges, from where most steps lead out
-                moved = (points + a) / 2
+                moved: FloatArray = (points + a) / 2
             else:
                 moved = points + (a - b) * rng.random((size, 1)) * 2 / len(self) ** 0.5
                 is_free = rng.random((size, 1)) < 0.25  # in case the seeds are all alike
@@ -172,7 +178,7 @@ class Space:
         return self.constraints.hold(self._numbers(points))
 
     def _snapped(self, points: FloatArray) -> FloatArray:
-        """With one point for each value of a discrete factor, so that equal rows are equal points."""
+        """With one unit for each value of a discrete factor, so equal rows are equal points."""
         for column in self._discrete:
             factor = self.factors[column]
             points[:, column] = factor.units(factor.numbers(points[:, column]))
@@ -197,7 +203,7 @@ class Space:
         """A column of levels is categorical if the labelled rows' is, or if the user's were."""
         import narwhals as nw
 
-        library = getattr(self._frame, "implementation", nw.Implementation.PANDAS)
+        library: Any = getattr(self._frame, "implementation", nw.Implementation.PANDAS)
         texts = {name: each.tolist() for name, each in columns.items() if each.dtype == object}
         frame = nw.from_dict(columns | texts, backend=library)
         if not library.is_pandas():

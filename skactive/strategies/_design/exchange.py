@@ -157,7 +157,8 @@ class _Forms:
         return cls(U, F, identity, _outer(U, U), _outer(_times(U, F), U))
 
     def __getitem__(self, batches: IntArray | slice) -> "_Forms":
-        return _Forms(*(None if part is None else part[batches] for part in vars(self).values()))
+        parts = {name: part[batches] for name, part in vars(self).items() if part is not None}
+        return replace(self, **parts)
 
     def __setitem__(self, batches: IntArray, other: "_Forms") -> None:
         self._copy(("inverse", "A", "B"), batches, other)
@@ -168,8 +169,8 @@ class _Forms:
 
     def gains(self) -> FloatArray:
         """What each candidate would gain as one more run of each batch."""
-        A, B = (None if x is None else x.reshape(-1, *x.shape[2:]) for x in (self.A, self.B))
-        return design_gains(A, B).reshape(self.A.shape[:2])
+        B = None if self.B is None else _flat(self.B)
+        return design_gains(_flat(self.A), B).reshape(self.A.shape[:2])
 
     def updated(self, candidates: IntArray, sign: int) -> tuple["_Forms", FloatArray]:
         """With a run added to (1) or removed from (-1) each batch: `M^-1 <- M^-1 - sign W W'`.
@@ -202,5 +203,9 @@ def _times(U: FloatArray, W: FloatArray) -> FloatArray:
 
 
 def _outer(left: FloatArray, right: FloatArray) -> FloatArray:
-    flat = (part.reshape(-1, *part.shape[2:]) for part in (left, right))
-    return outer_sum(*flat).reshape(*left.shape[:3], -1)
+    return outer_sum(_flat(left), _flat(right)).reshape(*left.shape[:3], -1)
+
+
+def _flat(stacked: FloatArray) -> FloatArray:
+    """The candidates of all the batches along one axis."""
+    return stacked.reshape(-1, *stacked.shape[2:])

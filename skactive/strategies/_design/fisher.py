@@ -6,6 +6,7 @@ regression and for two classes, and one less than the number of classes for soft
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -36,6 +37,11 @@ class FisherRows:
     @property
     def rank(self) -> int:
         return self.S.shape[1]
+
+    def factors(self) -> FloatArray:
+        """Each row's V' in full, of shape (n, r, D)."""
+        V = np.einsum("nab,nd->nbad", self.S, dense(self.Z))
+        return V.reshape(len(self), self.rank, self.rank * self.Z.shape[1])
 
 
 def contrasts(n_classes: int) -> FloatArray:
@@ -94,6 +100,19 @@ def information_root(rows: FisherRows) -> FloatArray:
         total[a, :, b] = total[b, :, a] = (Q * H[:, a, b, None]).T @ Q
     root = psd_root(total.reshape(r * k, r * k))
     return (root.reshape(-1, k) @ R).reshape(-1, r * d)
+
+
+def span_basis(root: FloatArray, dtype: Any) -> FloatArray:
+    """B, (D, rank), such that `root B` has orthonormal columns.
+
+    It leaves out the directions that are only rounding in features of this type, such as the
+    intercept less the sum of a mixture's shares.
+    """
+    norms = np.linalg.norm(root, axis=0)
+    norms[norms == 0] = 1
+    _, values, Vt = np.linalg.svd(root / norms, full_matrices=False)
+    is_kept = values > values[0] * (2e-6 if dtype == np.float32 else 1e-10)
+    return Vt[is_kept].T / values[is_kept] / norms[:, None]
 
 
 def design_gains(A: FloatArray, B: FloatArray | None) -> FloatArray:

@@ -24,11 +24,13 @@ from skactive.strategies._design.fisher import (
     WEAK,
     FisherRows,
     FisherTerms,
+    add_rows,
     chosen_terms,
     fisher_traces,
     information_root,
     model_prior,
     prior_diagonal,
+    span_basis,
 )
 from skactive.strategies._design.woodbury import (
     DualDesign,
@@ -170,8 +172,20 @@ class FisherProblem:
             job=f"exchange=True among {n:,} rows, with {size:,.0f} coefficients,",
             remedy="Leave it out, or wrap the strategy in Subsample(strategy, size=...).",
         )
-        design, rows = self._design(self._terms(pool, positions))
-        return Exchange(*design.explicit(rows), replicates=replicates)
+        design, rows = self._design(terms := self._terms(pool, positions))
+        if isinstance(design, DualDesign):
+            return Exchange(*design.in_weight_space(rows), replicates)
+        if self.prior.precision:
+            return Exchange(design, rows.factors(), replicates)
+        # With no penalty, the prior must only keep M invertible. One that is weak for each feature
+        # is not weak for them all, if they are as alike as T and T^2 from 1000 to 1010 degrees.
+        chosen, probe = (information_root(self._rows(part)) for part in self._parts(terms)[1::2])
+        everything = np.vstack([information_root(rows), chosen, probe])
+        basis = span_basis(everything / (n + len(self.probe)) ** 0.5, terms.Z.dtype)
+        R = add_rows(np.eye(basis.shape[1]) * WEAK**0.5, chosen @ basis)
+        target = None if design.target is None else design.target @ basis
+        V = rows.factors().reshape(-1, len(basis)) @ basis
+        return Exchange(PrimalDesign(R, target), V.reshape(n, rank, -1), replicates)
 
     def first_gains(self, positions: IntArray) -> Iterator[FloatArray]:
         """The gain of each of these pool rows as a first pick, block by block."""
@@ -225,21 +239,28 @@ class FisherProblem:
     def _terms(self, pool: Pool, positions: IntArray) -> FisherTerms:
         return FisherTerms.join(pool.map(self.model.fisher_terms, positions))
 
-    def _design(self, candidates: FisherTerms, full: bool = True) -> tuple[Design, FisherRows]:
+    def _parts(self, candidates: FisherTerms) -> list[FisherTerms]:
+        """The candidates, and the chosen, target and probe rows, in the columns that any uses."""
         parts = [candidates, self.chosen, self.target, self.probe]
-        if not self.prior.kernel:
-            features = drop_empty_columns(*(part.Z for part in parts))
-            parts = [replace(part, Z=Z) for part, Z in zip(parts, features, strict=True)]
-        intercept = self.prior.has_intercept
+        if self.prior.kernel:
+            return parts
+        features = drop_empty_columns(*(part.Z for part in parts))
+        return [replace(part, Z=Z) for part, Z in zip(parts, features, strict=True)]
+
+    def _rows(self, terms: FisherTerms, full: bool = True) -> FisherRows:
         full = full and self.plan.rank == self.probe.rank
-        rows, chosen, target = (p.rows(full=full, intercept=intercept) for p in parts[:3])
+        return terms.rows(full=full, intercept=self.prior.has_intercept)
+
+    def _design(self, candidates: FisherTerms, full: bool = True) -> tuple[Design, FisherRows]:
+        *parts, probe = self._parts(candidates)
+        rows, chosen, target = (self._rows(part, full) for part in parts)
         if self.prior.kernel:
             kernel = partial(_scaled, self.prior.kernel, self.prior.precision**-1)
             squared = partial(_scaled, self.prior.kernel, self.prior.precision**-2)
             return DualDesign(kernel, chosen, self._dual_target(target, [squared])), rows
-        prior = prior_diagonal(self.prior, self.intercept, parts[3].Z)
+        prior = prior_diagonal(self.prior, self.intercept, probe.Z)
         if self.plan.in_function_space:
-            is_intercept = np.arange(len(prior)) == len(prior) - intercept
+            is_intercept = np.arange(len(prior)) == len(prior) - self.prior.has_intercept
             squares: list[Kernel] = [
                 partial(_linear, part / prior**2) for part in (is_intercept, ~is_intercept)
             ]

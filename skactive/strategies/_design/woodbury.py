@@ -82,11 +82,6 @@ class PrimalDesign:
 
         return gains
 
-    def explicit(self, rows: FisherRows) -> tuple["PrimalDesign", FloatArray]:
-        """This design, and the rows' factors V' in full, of shape (n, r, D)."""
-        V = np.einsum("nab,nd->nbad", rows.S, dense(rows.Z))
-        return self, V.reshape(len(rows), rows.rank, -1)
-
     def solve(self, right: FloatArray) -> FloatArray:
         """`M^-1 right`."""
         half = solve_triangular(self.R, right, trans="T", check_finite=False)
@@ -338,8 +333,8 @@ class DualDesign:
         explained = self._explained(rows)
         return _DualObjective(self.kernel, rows, explained, self._cross(rows, explained))
 
-    def explicit(self, rows: FisherRows) -> tuple[PrimalDesign, FloatArray]:
-        """The same problem among `rows` in weight space, and their factors V', (n, r, D)."""
+    def in_weight_space(self, rows: FisherRows) -> tuple[PrimalDesign, FloatArray]:
+        """The same problem among `rows` alone, and their factors V', (n, r, D)."""
         explained = self._explained(rows)
         V = psd_root(_covariance(self.kernel, rows, rows) - explained.T @ explained).T
         V = V if V.size else np.zeros((len(V), 1))
