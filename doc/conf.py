@@ -11,6 +11,7 @@ extensions = [
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
     "sphinx.ext.mathjax",
+    "matplotlib.sphinxext.plot_directive",
     "numpydoc",
     "sphinx_gallery.gen_gallery",
 ]
@@ -28,6 +29,10 @@ autodoc_default_options = {
     ),
 }
 numpydoc_show_class_members = False
+plot_formats = ["png"]
+plot_include_source = True
+plot_html_show_formats = plot_html_show_source_link = False
+
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
     "gallery_dirs": "gallery",

@@ -8,7 +8,7 @@ from skactive._learner import ActiveLearner, ActivePipeline, StreamLearner
 if TYPE_CHECKING:
     from skactive.campaign import Campaign
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 __all__ = ["ActiveLearner", "ActivePipeline", "Campaign", "StreamLearner"]
 
 _moved.install()

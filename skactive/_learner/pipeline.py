@@ -6,7 +6,6 @@ from typing import Any, Self
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from skactive._data import (
     CandidateSet,
@@ -29,6 +28,7 @@ from skactive._utils import locked
 from skactive.adapters._pipelines import (
     arranged,
     check_texts,
+    is_fitted,
     is_supervised,
     safe_for,
     samplers,
@@ -117,7 +117,7 @@ class ActivePipeline(Pipeline):
         check_same_order(y, "y", X)
         pending = [] if hasattr(learner, "y_") else transformers(self)
         for index, (name, step) in enumerate(steps):
-            if any(step is other for other in pending) and not _is_fitted(step):
+            if any(step is other for other in pending) and not is_fitted(step):
                 if y is None and is_supervised(step):
                     raise NotFittedError(
                         f"The step {name!r} needs labels, and there are none yet. Move it into "
@@ -144,11 +144,3 @@ def _to_fit_on(X: Rows, is_labeled: bool) -> Rows:
     if is_labeled or not isinstance(X, DaskRows | LazyRows):
         return loaded(X)
     return take(X, CandidateSet(len(X)).sample(rows_to_fit_steps(X), seed=0))
-
-
-def _is_fitted(step: Any) -> bool:
-    try:
-        check_is_fitted(step)
-    except NotFittedError:
-        return False
-    return True

@@ -101,7 +101,7 @@ def fresh_copy(estimator: Any, seed: int, classes: Any = None) -> Any:
     if isinstance(fresh, FrozenEstimator):
         return fresh
     seeds = (each % 2**32 for each in count(seed))  # so that like members of an ensemble differ
-    _set_seeds(fresh, seeds)
+    set_seeds(fresh, seeds)
     return fresh
 
 
@@ -324,7 +324,7 @@ def _differing(original: Any, copied: Any) -> dict[str, Any]:
     }
 
 
-def _set_seeds(fresh: Any, seeds: Iterator[int]) -> None:
+def set_seeds(fresh: Any, seeds: Iterator[int]) -> None:
     """Fill each `random_state=None`: of parameters, of splitters, and of a search's candidates."""
     settings, changes = _settings(fresh), dict[str, Any]()
     for name, value in settings:
@@ -352,7 +352,7 @@ def _seed_candidates(grid: Mapping[str, Any], seeds: Iterator[int]) -> None:
         for option in options if isinstance(options, list | tuple) else ():
             _seed_splitter(option, seeds)
             if _is_model(option) and not isinstance(option, FrozenEstimator):
-                _set_seeds(option, seeds)
+                set_seeds(option, seeds)
 
 
 def _seed_splitter(value: Any, seeds: Iterator[int]) -> None:

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from skactive._data import as_rows, column_names, concat, n_rows, reordered, take
 from skactive._data.dask import mapped
@@ -153,6 +155,14 @@ def safe_for(step: Any, X: Rows) -> Rows:
     """X, or a copy of it if the step, or a pipeline that it is, works in place."""
     parts = [step, *(part for _, part in getattr(step, "steps", ()))]
     return concat([X]) if any(getattr(part, "copy", None) is False for part in parts) else X
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
 
 
 def is_frozen(estimator: Any) -> bool:

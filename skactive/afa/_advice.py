@@ -22,17 +22,18 @@ def advice(tuner: Tuner, point: OperatingPoint, cost_weight: Any) -> str | None:
     wanted = goal.mean_cost or 0
     if point.mean_cost < (1 - PROMISED_TOLERANCE) * wanted:
         most = tuner.run(OperatingPoint(0.0), rows).cost.mean()
-        cause = (
-            "that buys every feature"
-            if most == everything < wanted
-            else f"budget={amount(tuner.budget)} lets it spend no more"
-            if most < wanted
-            else "the next purchase would be made for so many rows at once that it would overspend"
-        )
+        if most >= wanted:
+            cause = (
+                "the next purchase would be made for so many rows at once that it would overspend"
+            )
+        elif most == everything:
+            cause = "that buys every feature"
+        else:
+            cause = f"budget={amount(tuner.budget)} lets it spend no more"
         spent = amount(point.mean_cost)
         return f"mean_cost is {goal.mean_cost:g}, but the model spends {spent}: {cause}."
     counts = np.bincount(goal.decide(trial.proba), minlength=len(agent.prior))
-    is_missed = (counts == 0) & (agent.prior > 1e-9)
+    is_missed = (counts == 0) & agent.counted_classes
     if is_missed.any() and goal.mistakes is None:
         return (
             f"The model predicted {tuner.classes[is_missed].tolist()} for none of the rows that it "

@@ -118,6 +118,11 @@ class Agent:
         on_cpu = {name: part.cpu() for name, part in weights.items()}
         self.network.double().requires_grad_(False).load_state_dict(on_cpu)
 
+    @property
+    def counted_classes(self) -> BoolArray:
+        """Which classes have a weight above 0."""
+        return self.prior > 1e-9
+
     @cached_property
     def prior_entropy(self) -> float:
         return max(float(entr(self.prior).sum()), 1e-3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from skactive._typing import BoolArray, FloatArray, Rows
+from skactive.adapters._fitting import set_seeds
 from skactive.afa._agent import HORIZON, Agent, Episodes, tempered
 from skactive.afa._base import TrainingData
 from skactive.afa._columns import OTHER, Columns
@@ -149,10 +151,10 @@ def _copy(estimator: Any, classes: np.ndarray, rng: np.random.Generator) -> Any:
     codes = {label: code for code, label in enumerate(classes.tolist())}
     changes: dict[str, Any] = {}
     for name, value in estimator.get_params().items():
-        if name.endswith("random_state") and value is None:
-            changes[name] = int(rng.integers(2**31 - 1))
-        elif name.endswith(("class_weight", "class_weights")) and isinstance(value, Mapping):
+        if name.endswith(("class_weight", "class_weights")) and isinstance(value, Mapping):
             if unknown := [label for label in value if label not in codes]:
                 raise ValueError(f"The predictor's {name} has {unknown}, which y does not have.")
             changes[name] = {codes[label]: weight for label, weight in value.items()}
-    return clone(estimator).set_params(**changes)
+    fresh = clone(estimator).set_params(**changes)
+    set_seeds(fresh, (int(rng.integers(2**31 - 1)) for _ in count()))
+    return fresh

@@ -89,8 +89,9 @@ class AgentTrainer:
         self.target = copy.copy(self.online)
         self.target.network = copy.deepcopy(self.online.network).requires_grad_(False)
         self.pace = np.clip(np.sqrt(len(train) * agent.prior_entropy / PLENTY), SLOWEST_PACE, 1)
+        self.has_plenty = self.pace > 0.5
         # Adam's slowness guards a shallow encoder against few labels. The deep one needs Muon.
-        is_bold = self.pace > 0.5 or agent.settings.encoder == "set"
+        is_bold = self.has_plenty or agent.settings.encoder == "set"
         self.optimizer = Optimizer(self.online, self.target, len(train), muon_for_encoder=is_bold)
         self.labels = self.online.tensor(np.eye(len(agent.prior))[train.y])
         self.importance = self.online.tensor(train.importance)
@@ -103,7 +104,7 @@ class AgentTrainer:
     @torch.enable_grad()
     def run(self) -> None:
         soft_share, penalty_factor = CONVERGED if self._pretrain() else UNCONVERGED
-        self._soften_labels(soft_share if self.pace > 0.5 else min(soft_share, SLOW_SOFT_SHARE))
+        self._soften_labels(soft_share if self.has_plenty else min(soft_share, SLOW_SOFT_SHARE))
         self.optimizer.strength *= penalty_factor / self.pace
         if not self.options.joint:
             self.optimizer.freeze_classifier()

@@ -108,7 +108,7 @@ class Tuner:
         drawn = self.rows.spread(min(FEW_ROWS, 2 * len(self.rows)))
         weights, prior = self.rows.importance[drawn], self.agent.prior
         sample = replace(self.rows[drawn], weights=weights)
-        is_counted = prior > 1e-9  # a class of weight 0 is not
+        is_counted = self.agent.counted_classes
 
         def merit(trial: Trial) -> float:
             # A model that is too unsure would seem to learn much from every further feature.

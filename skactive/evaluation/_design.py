@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from skactive._checks import check_memory
 from skactive._data import Pool, as_pool, n_rows, take
@@ -17,6 +16,7 @@ from skactive._learner.synthesis import Space
 from skactive._numerics.matrices import squared_norms
 from skactive._query import Model
 from skactive._typing import FloatArray, Rows
+from skactive.adapters._pipelines import is_fitted
 from skactive.strategies._design.fisher import FisherRows, FisherTerms, information_root, span_basis
 from skactive.strategies._design.optimal import LIMITS
 from skactive.strategies._design.woodbury import inverse_factor
@@ -45,7 +45,7 @@ class DesignReport:
     g_efficiency : float
         `p / (n_runs * max_variance)`, which is at most 1 and at most `d_efficiency`.
     mean_variance, max_variance : float
-        Of the prediction, over the region.
+        Of the prediction, over the region. The highest is also over the runs.
     determinant : float
         `det(M / n_runs) ** (1 / p)`, which other tools call D. It depends on the features' units.
     """
@@ -125,7 +125,7 @@ def evaluate_design(
         d_efficiency=float(efficiency),
         g_efficiency=float(p / (n * variances.max())),
         mean_variance=float(variances[n : n + n_rows(X_pool)].mean()),
-        max_variance=float(variances[n:].max()),
+        max_variance=float(variances.max()),
         determinant=float(determinant),
         _variance=partial(_variance_of_rows, rows_of, basis, variance),
     )
@@ -151,7 +151,7 @@ def _model(estimator: Any, X_pool: Rows) -> Model:
     """The model, with a pipeline's steps fitted on the region if they have seen no rows."""
     learner = estimator
     if not isinstance(estimator, ActiveLearner):
-        learner = ActiveLearner(FrozenEstimator(estimator) if _is_fitted(estimator) else estimator)
+        learner = ActiveLearner(FrozenEstimator(estimator) if is_fitted(estimator) else estimator)
     context = learner.make_context(X_pool)
     model = context.model
     model.require("fisher", "evaluate_design")
@@ -165,14 +165,6 @@ def _model(estimator: Any, X_pool: Rows) -> Model:
             f"What a run tells {model.name} depends on its coefficients. Fit it on earlier runs."
         )
     return context.feature_model
-
-
-def _is_fitted(estimator: Any) -> bool:
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        return False
-    return True
 
 
 def _fisher_rows(model: Model, like: Rows, X: Rows) -> tuple[FisherRows, Any]:

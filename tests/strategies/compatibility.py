@@ -45,6 +45,7 @@ REASONS = {
     "confidence": ("no confidence", "predict_proba or decision_function"),
     "probabilities": ("no probabilities", "predict_proba"),
     "spread": ("no spread", "predict.return_std=True. or an ensemble's members"),
+    "beliefs": ("no spread, and no trees", "a regressor with a spread"),
     "fisher": ("no features", "a model with features of its own .*"),
     "least_squares": ("not least squares", "a linear least-squares regressor"),
 }
@@ -59,6 +60,11 @@ NEEDS = {
     ("margin", "least_confident", "entropy", "BoundaryDesign"): ("classes", "confidence"),
     ("badge", "expected_error", "RareClass"): ("classes", "confidence", "one"),
     ("predictive_std",): ("numbers", "spread"),
+    ("ExpectedImprovement", "UpperConfidenceBound", "ThompsonSampling"): (
+        "numbers",
+        "beliefs",
+        "one",
+    ),
     ("variance_reduction", "a_optimal", "d_optimal"): ("fisher", "one"),
     ("batch_bald", "epig"): ("one",),
     ("learning_loss", "LossHerding"): ("losses",),
@@ -203,28 +209,29 @@ FAMILIES = [
         ],
     ),
     Family(
-        "BayesianRidge", f"{REGRESSOR} spread fisher least_squares", [linear_model.BayesianRidge()]
+        "BayesianRidge",
+        f"{REGRESSOR} spread beliefs fisher least_squares",
+        [linear_model.BayesianRidge()],
     ),
     Family(
-        "GLMs, SVR, KernelRidge, XGBRFRegressor, neural regressors",
+        "GLMs, SVR, KernelRidge, neural regressors",
         f"{REGRESSOR} fisher",
         [
             linear_model.PoissonRegressor(),
             svm.SVR(),
             KernelRidge(kernel="rbf"),
-            XGBRFRegressor(n_estimators=2, n_jobs=1),
             MLPRegressor(hidden_layer_sizes=5, max_iter=5),
             nets.regressor(max_epochs=1),
         ],
     ),
     Family(
         "forest and GP regressors",
-        f"{REGRESSOR} spread fisher",
+        f"{REGRESSOR} spread beliefs fisher",
         [ensemble.ExtraTreesRegressor(3), GaussianProcessRegressor(optimizer=None)],
     ),
     Family(
         "boosted regressors",
-        f"{REGRESSOR} spread fisher",
+        f"{REGRESSOR} spread beliefs fisher",
         [
             ensemble.HistGradientBoostingRegressor(max_iter=4, min_samples_leaf=2),
             XGBRegressor(n_estimators=4, n_jobs=1),
@@ -232,7 +239,19 @@ FAMILIES = [
             CatBoostRegressor(4, depth=2, thread_count=1),
         ],
     ),
-    Family("bagged regressors", f"{REGRESSOR} spread", [ensemble.BaggingRegressor(n_estimators=3)]),
+    Family(
+        "GradientBoostingRegressor, XGBRFRegressor",
+        f"{REGRESSOR} beliefs fisher",
+        [
+            ensemble.GradientBoostingRegressor(n_estimators=2),
+            XGBRFRegressor(n_estimators=2, n_jobs=1),
+        ],
+    ),
+    Family(
+        "bagged regressors",
+        f"{REGRESSOR} spread beliefs",
+        [ensemble.BaggingRegressor(n_estimators=3)],
+    ),
     Family(
         "other regressors",
         REGRESSOR,

@@ -108,7 +108,9 @@ class _Search:
         closest = _FROM_FINISHED / (100 if is_flat else 1)
         apart = min(_FROM_PLANNED, self._reach(n + len(planned)))
         nearness = self._nearness(planned, apart, closest)
-        best = self.space.feasible(self.finished[np.argsort(-self.strategy.sign * y)[:_BEST_RUNS]])
+        best = self.space.feasible(
+            self.finished[np.argsort(-y if self.strategy.maximize else y)[:_BEST_RUNS]]
+        )
         radii = np.geomspace(3 * closest, 0.3, _CLOUD)[:, None]
         points = np.vstack([self.base, *self.space.near(best, radii, _CLOUD, self.rng)])
         if len(best):

@@ -88,7 +88,7 @@ class Space:
     def landmarks(self, sample: FloatArray, most: int, rng: np.random.Generator) -> FloatArray:
         """Where a design's runs mostly lie: corners, midpoints, faces, and some of `sample`."""
         shape = most // 2, len(self)
-        grid = rng.integers(3, size=shape) / 2
+        grid: FloatArray = rng.integers(3, size=shape) / 2
         grid[::4] = rng.integers(2, size=grid[::4].shape)
         are_listed = [isinstance(factor, Levels) for factor in self.factors]
         grid = _distinct(self._snapped(np.where(are_listed, rng.random(shape), grid)))

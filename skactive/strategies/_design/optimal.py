@@ -324,7 +324,7 @@ class FisherDesign(Strategy):
     def select(self, context: Context, n: int) -> Picks:
         with serial_lapack():
             problem = self._problem(context, n)
-            candidates = np.sort(problem.candidates())
+            candidates = problem.candidates()
             picks, gains = problem.greedy(candidates)
             if not self.exchange:
                 return picks, gains

@@ -23,7 +23,7 @@ _LEAST_STD = 1e-12  # of the results' scale. Rows that the model is sure of then
 
 
 def has_beliefs(model: Model) -> bool:
-    return not model.is_classifier and (model.supports("spread") or _is_refitted(model))
+    return model.supports("spread") or _is_refitted(model)
 
 
 def beliefs(context: Context, sign: float) -> Beliefs:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,31 +17,21 @@ from skactive._query import BatchStrategy, Context, Model, Picks
 from skactive._query.preselection import preselect
 from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 from skactive._utils import with_parameters
-from skactive.strategies._committees.posterior import labeled_rows
 from skactive.strategies._optimization.beliefs import Beliefs, beliefs, has_beliefs
 
 _N_BEST, _N_OTHERS = 5_000, 1_000  # the candidates that are kept of a larger pool
 _N_ANCHORS = 512  # rows of the pool at which a random function is drawn exactly
 _LOG_TINY = math.log(1e-200)
 
-
-class _Scores(ABC):
-    """A criterion's scores for some rows, as other runs are planned."""
-
-    @abstractmethod
-    def values(self) -> FloatArray:
-        """The score of each row as the next run."""
-
-    @abstractmethod
-    def add(self, row: int) -> None:
-        """Plan one of the rows."""
+#: From the rows' means and standard deviations, and the best result so far, to their scores.
+Formula = Callable[[FloatArray, FloatArray, float], FloatArray]
 
 
 @dataclass
-class _Believing(_Scores):
+class _Believing:
     """A planned run is believed to give its mean, which removes the doubt around it."""
 
-    formula: Callable[[FloatArray, FloatArray, float], FloatArray]
+    formula: Formula
     rows: JointNormal
     best: float
 
@@ -54,7 +44,7 @@ class _Believing(_Scores):
 
 
 @dataclass
-class _Drawing(_Scores):
+class _Drawing:
     """Each run gets a draw of its own, which is seeded by the number of runs before it."""
 
     mean: FloatArray
@@ -70,12 +60,14 @@ class _Drawing(_Scores):
         self.n_planned += 1
 
 
+#: From rows to their scores as the next run, which change as some of them are planned.
+Scorer = Callable[[Rows], _Believing | _Drawing]
+
+
 class _Batch:
     """The objective of a batch. Copies of a pending or picked row wait until no other is left."""
 
-    def __init__(
-        self, score: Callable[[Rows], _Scores], context: Context, candidates: IntArray
-    ) -> None:
+    def __init__(self, score: Scorer, context: Context, candidates: IntArray) -> None:
         self.scores = score(context.pool.take(candidates))
         chunks = context.pool.map(fingerprints, np.concatenate([candidates, context.pending]))
         keys = np.frombuffer(b"".join(chain.from_iterable(chunks)), np.uint64)
@@ -94,7 +86,7 @@ class _Batch:
 
 
 @with_parameters
-class Acquisition(BatchStrategy):
+class Acquisition(BatchStrategy, ABC):
     """A strategy that seeks the row with the best result, from a regressor's mean and spread."""
 
     #: Whether a score is a gain, which can be divided by a cost. Else costs only limit a batch.
@@ -142,32 +134,32 @@ class Acquisition(BatchStrategy):
         return context.maximize(batch, candidates, n, "plain", by_cost=self._is_gain)
 
     @property
-    def sign(self) -> float:
+    def _sign(self) -> float:
         """What turns a result into something to maximise."""
         return 1.0 if self.maximize else -1.0
 
     def _shortlister(self, context: Context) -> Callable[[Rows], FloatArray]:
         return self.prepare(context)
 
-    def _scorer(self, context: Context) -> Callable[[Rows], _Scores]:
-        believe, best = beliefs(context, self.sign), -math.inf
-        pending = believe(context.pool.take(context.pending)) if len(context.pending) else None
-        if self._is_gain:  # the model's view of the best run, as the best result may be luck
-            best = believe(labeled_rows(context, type(self).__name__)).mean.max()
-            best = best if pending is None else max(best, pending.mean.max())
-        return partial(_believing, self._formula, believe, pending, best)
-
-    def _formula(self, mean: FloatArray, std: FloatArray, best: float) -> FloatArray:
-        raise TypeError(f"{type(self).__name__} has no formula.")
+    @abstractmethod
+    def _scorer(self, context: Context) -> Scorer:
+        """The criterion, given the labelled and the pending runs."""
 
 
-def _first_scores(score: Callable[[Rows], _Scores], X: Rows) -> FloatArray:
+def _first_scores(score: Scorer, X: Rows) -> FloatArray:
     return score(X).values()
 
 
+def _believer(formula: Formula, believe: Beliefs, context: Context, best: float) -> Scorer:
+    """The scorer for a formula, once the pending runs are believed."""
+    pending = believe(context.pool.take(context.pending)) if len(context.pending) else None
+    best = best if pending is None else max(best, pending.mean.max())
+    return partial(_believing, formula, believe, pending, best)
+
+
 def _believing(
-    formula: Any, believe: Beliefs, pending: JointNormal | None, best: float, X: Rows
-) -> _Scores:
+    formula: Formula, believe: Beliefs, pending: JointNormal | None, best: float, X: Rows
+) -> _Believing:
     return _Believing(formula, believe(X) if pending is None else believe(X).given(pending), best)
 
 
@@ -215,6 +207,15 @@ class ExpectedImprovement(Acquisition):
         super().check(model)
         check_number(self.xi, "xi", zero=True)
 
+    def _scorer(self, context: Context) -> Scorer:
+        if not len(context.y_labeled):
+            raise ValueError(
+                "ExpectedImprovement needs results to improve on, and the learner has none. Teach "
+                "it those that its frozen model was trained on, or try UpperConfidenceBound."
+            )
+        believe = beliefs(context, self._sign)
+        return _believer(self._formula, believe, context, believe(context.X_labeled).mean.max())
+
     def _formula(self, mean: FloatArray, std: FloatArray, best: float) -> FloatArray:
         logs = log_expected_improvement(mean - best - self.xi, std)
         # Where exp would underflow, the score falls with the logarithm instead.
@@ -248,6 +249,9 @@ class UpperConfidenceBound(Acquisition):
         super().check(model)
         check_number(self.kappa, "kappa", zero=True)
 
+    def _scorer(self, context: Context) -> Scorer:
+        return _believer(self._formula, beliefs(context, self._sign), context, -math.inf)
+
     def _formula(self, mean: FloatArray, std: FloatArray, best: float) -> FloatArray:
         return mean + self.kappa * std
 
@@ -274,12 +278,12 @@ class ThompsonSampling(Acquisition):
         """The rows that any draw could favour, and not those that the first one does."""
         return UpperConfidenceBound(maximize=self.maximize, kappa=3).prepare(context)
 
-    def _scorer(self, context: Context) -> Callable[[Rows], _Scores]:
-        believe = beliefs(context, self.sign)
+    def _scorer(self, context: Context) -> Scorer:
+        believe = beliefs(context, self._sign)
         function = RandomFunction(believe(context.pool.take(context.sample(_N_ANCHORS))))
         return partial(_drawing, believe, function, [context.seed, *context.pending.tolist()])
 
 
-def _drawing(believe: Beliefs, function: RandomFunction, seed: list[int], X: Rows) -> _Scores:
+def _drawing(believe: Beliefs, function: RandomFunction, seed: list[int], X: Rows) -> _Drawing:
     rows = believe(X)
     return _Drawing(rows.mean, function.loadings(rows), seed)

@@ -1,0 +1,9 @@
+.. _optimization-benchmark:
+
+Optimisation
+------------
+
+.. _designs-benchmark:
+
+Exact designs
+-------------
