@@ -10,8 +10,8 @@ from scipy.special import erfcx, ndtr
 from skactive._numerics.matrices import squared_norms
 from skactive._typing import FloatArray, IntArray, Kernel, Matrix
 
-_JITTER = 1e-6  # the share of its variance that a row keeps once its value is taken as known
-_RANK_TOLERANCE = 1e-8
+_JITTER = 1e-9  # the share of its variance that a row keeps once its value is taken as known
+_RANK_TOLERANCE, _TINY = 1e-8, 1e-150
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -49,13 +49,18 @@ class JointNormal:
         if not len(known):
             return self
         among = known.covariance(known)
-        # Rounding in a difference goes with what was subtracted, and not with what is left.
-        rounding = 16 * len(known) * np.finfo(float).eps * squared_norms(known.explained)
-        np.fill_diagonal(among, known.variance * (1 + _JITTER) + rounding)
+        np.fill_diagonal(among, known.variance * (1 + _JITTER) + 16 * len(known) * known._rounding)
         root = cholesky(among, lower=True, check_finite=False)
         W = solve_triangular(root, known.covariance(self), lower=True, check_finite=False).T
-        variance = np.maximum(self.variance - squared_norms(W), _JITTER * self.variance)
+        variance = np.maximum(self.variance - squared_norms(W), self._rounding)
         return replace(self, variance=variance, explained=np.hstack([self.explained, W]))
+
+    @property
+    def _rounding(self) -> FloatArray:
+        """The error of each variance, which goes with what was subtracted, and not what is left."""
+        return np.maximum(
+            np.finfo(float).eps * (self.variance + squared_norms(self.explained)), _TINY
+        )
 
 
 class RandomFunction:
@@ -75,7 +80,7 @@ class RandomFunction:
         """L, such that `rows.mean + L z` is the draw for a standard normal z."""
         cross = self.anchors.covariance(rows)
         L = solve_triangular(self.root, cross, trans="T", check_finite=False).T
-        return L * (rows.std / np.maximum(np.sqrt(squared_norms(L)), 1e-6 * rows.std))[:, None]
+        return L * (rows.std / np.maximum(np.sqrt(squared_norms(L)), _TINY))[:, None]
 
 
 def log_expected_improvement(lead: FloatArray, std: FloatArray) -> FloatArray:

@@ -125,7 +125,7 @@ def test_rows_keep_their_order_where_the_improvement_underflows():
 
 
 def test_thompson_sampling_picks_a_row_as_often_as_it_is_the_best():
-    learner, pool = fitted(process(), ThompsonSampling()), np.array([[0.17], [0.2], [0.25], [1]])
+    learner, pool = fitted(process(), ThompsonSampling()), np.array([[0.17], [0.2], [0.25], [0.88]])
     mean, covariance = learner.estimator_.predict(pool, return_cov=True)
     draws = np.random.default_rng(0).multivariate_normal(mean, covariance, 100_000)
     expected = np.bincount(draws.argmax(axis=1), minlength=4) / len(draws)
@@ -227,6 +227,14 @@ def test_equal_results_and_equal_rows(kind, model, rows):
     learner = fitted(MODELS[model], kind(), rows, np.zeros(len(rows)))
     pool = np.vstack([X, X, GRID[::10]])
     assert len(set(learner.query(pool, 20, pending=[0, 5, 1]))) == 20
+
+
+@pytest.mark.parametrize("kind", CRITERIA[:2])
+@pytest.mark.parametrize("model", ["process", "Bayesian linear"])
+def test_a_batch_far_larger_than_the_models_doubt(kind, model):
+    learner, pool = fitted(MODELS[model], kind()), np.linspace(0, 1, 600)[:, None]
+    assert len(set(learner.query(pool, 200, pending=range(0, 600, 2)))) == 200
+    assert len(set(learner.query(pool, 200))) == 200
 
 
 def test_only_improvement_is_weighed_against_costs():

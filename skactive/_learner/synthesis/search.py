@@ -219,10 +219,11 @@ def _spread(space: Space, base: FloatArray, known: FloatArray, n: int) -> FloatA
     listed = [isinstance(factor, Levels) for factor in space.factors]
     uses = sum((np.isclose(base, row)[:, listed].sum(axis=1) for row in known), np.zeros(len(base)))
     points, picks = Points(space.embedded(base)), []
-    nearest, repeats = points.nearest(Points(space.embedded(known))), np.zeros(len(base))
+    nearest = points.nearest(Points(space.embedded(known)))
+    repeats = (nearest == 0).astype(int)
     for _ in range(n):
         merit = np.zeros(len(base)) if is_even else nearest
-        picks.append(pick := np.lexsort((-merit, uses, repeats + (nearest == 0)))[0])
+        picks.append(pick := np.lexsort((-merit, uses, repeats))[0])
         nearest = np.minimum(nearest, points.nearest(points[picks[-1:]]))
         uses += (base == base[pick])[:, listed].sum(axis=1)
         repeats[pick] += 1
