@@ -49,10 +49,13 @@ class JointNormal:
         if not len(known):
             return self
         among = known.covariance(known)
-        np.fill_diagonal(among, known.variance * (1 + _JITTER) + 16 * len(known) * known._rounding)
+        np.fill_diagonal(among, known.variance * (1 + _JITTER) + 100 * len(known) * known._rounding)
         root = cholesky(among, lower=True, check_finite=False)
         W = solve_triangular(root, known.covariance(self), lower=True, check_finite=False).T
-        variance = np.maximum(self.variance - squared_norms(W), self._rounding)
+        # Rounding must not explain more than there is, or it would grow with every step.
+        removed = np.maximum(squared_norms(W), _TINY)
+        W *= np.sqrt(np.minimum(self.variance / removed, 1))[:, None]
+        variance = np.maximum(self.variance - removed, self._rounding)
         return replace(self, variance=variance, explained=np.hstack([self.explained, W]))
 
     @property

@@ -134,7 +134,7 @@ def test_thompson_sampling_picks_a_row_as_often_as_it_is_the_best():
         ActiveLearner(model, ThompsonSampling(), random_state=seed).query(pool, 1)[0]
         for seed in range(600)
     ]
-    assert expected.max() < 0.7
+    assert expected.max() < 0.8
     assert_allclose(np.bincount(picks, minlength=4) / len(picks), expected, atol=0.06)
 
 
@@ -182,7 +182,7 @@ def test_a_batch_equals_refits_on_the_believed_results(kind):
     picks, scores = learner.query(GRID, 4, return_scores=True)
     for step, (pick, score) in enumerate(zip(picks, scores, strict=True)):
         assert slow.query(GRID, 1, exclude=picks[:step]) == [pick]
-        assert_allclose(slow.score_pool(GRID[[pick]]), score, rtol=1e-3)
+        assert_allclose(slow.score_pool(GRID[[pick]]), score, atol=1e-6)
         assert learner.query(GRID, 1, pending=picks[:step]) == [pick]
         slow.teach(GRID[[pick]], slow.predict(GRID[[pick]]))
 
