@@ -79,6 +79,11 @@ def with_pool(context: Context, X: Rows, pending: IntArray) -> Context:
     return replace(context, pool=pool, pending=pending, rng=rng, _cache={})
 
 
+def with_fits_of(context: Context, other: Context) -> Context:
+    """The context, which shares what does not depend on the pool with a query of the same model."""
+    return replace(context, _fits=other._fits)
+
+
 def target_rows(X_target: Rows, context: Context) -> Rows:
     """The rows whose predictions matter: `X_target` if there is one, else the pool."""
     if X_target is None:

@@ -94,6 +94,7 @@ class Context:
     seed: int
     _cold_start_strategy: Any = field(repr=False)
     _cache: dict[str, Any] = field(default_factory=dict, repr=False)
+    _fits: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def estimator(self) -> Any:
@@ -173,11 +174,15 @@ class Context:
         """`model`; in a cold start, with a pipeline's unsupervised steps fitted on the pool."""
         return self._features.model
 
-    def cached(self, key: str, compute: Callable[[], T]) -> T:
-        """Compute something once for all the strategies that take part in this query."""
-        if key not in self._cache:
-            self._cache[key] = compute()
-        return self._cache[key]
+    def cached(self, key: str, compute: Callable[[], T], *, of_pool: bool = True) -> T:
+        """Compute something once for all the strategies that take part in this query.
+
+        What is not `of_pool`, such as a refit, also serves all the pools of one `synthesize`.
+        """
+        cache = self._cache if of_pool else self._fits
+        if key not in cache:
+            cache[key] = compute()
+        return cache[key]
 
     # Running strategies
 

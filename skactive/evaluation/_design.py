@@ -1,11 +1,12 @@
 """How good an experimental design is: its efficiency, and the variance of its predictions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import qr
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
@@ -17,7 +18,14 @@ from skactive._numerics.matrices import squared_norms
 from skactive._query import Model
 from skactive._typing import FloatArray, Rows
 from skactive.adapters._pipelines import is_fitted
-from skactive.strategies._design.fisher import FisherRows, FisherTerms, information_root, span_basis
+from skactive.strategies._design.fisher import (
+    FisherRows,
+    FisherTerms,
+    column_norms,
+    information_root,
+    is_nearly_spanned,
+    span_basis,
+)
 from skactive.strategies._design.optimal import LIMITS
 from skactive.strategies._design.woodbury import inverse_factor
 
@@ -41,11 +49,12 @@ class DesignReport:
     d_efficiency : float
         From 0 to 1, against the best design in the region that may split runs into fractions. At
         0.8, that one would estimate the coefficients as well with 80% of the runs. It does not
-        depend on units, and few runs seldom allow 1. It is 0 if a coefficient cannot be estimated.
+        depend on units, and few runs seldom allow 1. It is 0 if a coefficient cannot be estimated,
+        and can be above 1 only if runs lie outside the region.
     g_efficiency : float
-        `p / (n_runs * max_variance)`, which is at most 1 and at most `d_efficiency`.
+        `p / (n_runs * max_variance)`, which is a lower bound on `d_efficiency`.
     mean_variance, max_variance : float
-        Of the prediction, over the region. The highest is also over the runs.
+        Of the prediction, over the region.
     determinant : float
         `det(M / n_runs) ** (1 / p)`, which other tools call D. It depends on the features' units.
     """
@@ -106,25 +115,31 @@ def evaluate_design(
         raise ValueError("X_design has no rows. Pass the runs of the experiment.")
     X_pool, *extremes = _region(X_design, X_pool, bounds, constraints)
     rows_of = partial(_fisher_rows, _model(estimator, X_pool), take(X_design, slice(16)))
-    parts = [rows_of(X) for X in (X_design, X_pool, *extremes)]
-    everything = np.vstack([information_root(rows) for rows, _ in parts])
-    basis = span_basis(everything, parts[0][1])  # in which the features' units do not matter
-    V = np.concatenate([rows.factors() @ basis for rows, _ in parts])
-    n, p = n_rows(X_design), basis.shape[1]
-    _, values, Vt = np.linalg.svd(V[:n].reshape(-1, p), full_matrices=False)
+    (design, _), *region = map(rows_of, (X_design, X_pool, *extremes))
+    root = np.vstack([information_root(rows) for rows, _ in region])
+    basis = span_basis(root, region[0][1])  # in which the features' units do not matter
+    if not is_nearly_spanned(information_root(design), root, basis):
+        raise ValueError(
+            "The runs of X_design vary in ways that the region does not, so they cannot be judged "
+            "for it. Check that they meet its equalities, or give a region that covers them."
+        )
+    V = np.concatenate([rows.factors() @ basis for rows, _ in region])
+    n, p = len(design), basis.shape[1]
+    _, values, Vt = np.linalg.svd((design.factors() @ basis).reshape(-1, p), full_matrices=False)
     is_known = values > _NOISE * values[0]
     variance = partial(_variance, Vt[is_known].T, values[is_known])
     variances, efficiency, determinant = variance(V), 0.0, 0.0
     if is_known.sum() == p:
         log_det = np.log(values**2 / n).sum()
-        efficiency = np.exp(min(log_det - _best_log_det(V), 0) / p)
-        determinant = np.exp((log_det - np.log(np.diag(np.linalg.qr(basis)[1]) ** 2).sum()) / p)
+        efficiency = np.exp((log_det - _best_log_det(V)) / p)
+        efficiency = 1.0 if 1 < efficiency < 1 + 10 * _TOLERANCE else efficiency
+        determinant = np.exp((log_det + _log_det_of_features(root, basis)) / p)
     return DesignReport(
         n_runs=n,
         n_coefficients=p,
         d_efficiency=float(efficiency),
         g_efficiency=float(p / (n * variances.max())),
-        mean_variance=float(variances[n : n + n_rows(X_pool)].mean()),
+        mean_variance=float(variances[: n_rows(X_pool)].mean()),
         max_variance=float(variances.max()),
         determinant=float(determinant),
         _variance=partial(_variance_of_rows, rows_of, basis, variance),
@@ -138,13 +153,17 @@ def _region(X_design: Rows, X_pool: Rows, bounds: Any, constraints: Any) -> list
             "evaluate_design needs the region that the design is for: either X_pool, the rows that "
             "could be run, or bounds, with any constraints."
         )
+    if isinstance(X_pool, Mapping) and not isinstance(X_design, Mapping):
+        raise ValueError("X_pool must be rows, but it is a dict. Pass factors as bounds=...")
     if X_pool is not None:
         if not n_rows(X_pool := as_pool(X_pool, "X_pool", like=X_design)):
             raise ValueError("X_pool has no rows. Pass the rows that could be run.")
         return [X_pool]
     space, rng = Space(bounds, X_design, constraints), np.random.default_rng(0)
     sample = space.sample(_POINTS, rng)
-    return [space.rows(sample), space.rows(space.landmarks(sample, _POINTS, rng))]
+    runs = space.feasible(space.points(X_design, "the runs of X_design"))
+    extremes = np.vstack([space.landmarks(sample, _POINTS, rng), runs])
+    return [space.rows(sample), space.rows(extremes)]
 
 
 def _model(estimator: Any, X_pool: Rows) -> Model:
@@ -184,6 +203,13 @@ def _fisher_rows(model: Model, like: Rows, X: Rows) -> tuple[FisherRows, Any]:
     )
     terms = FisherTerms.join(Pool(X).map(model.fisher_terms))
     return terms.rows(full=True, intercept=model.prior(1).has_intercept), terms.Z.dtype
+
+
+def _log_det_of_features(root: FloatArray, basis: FloatArray) -> float:
+    """What turns a `log det M` in the basis into that of p features, without those they imply."""
+    features = (root @ basis).T @ root
+    kept = qr(features / column_norms(root), mode="r", pivoting=True)[1][: len(features)]
+    return 2 * np.linalg.slogdet(features[:, kept])[1]
 
 
 def _variance(directions: FloatArray, values: FloatArray, V: FloatArray) -> FloatArray:

@@ -123,13 +123,21 @@ _NAMED = {
     "epig": EPIG(),
     "learning_loss": LearningLoss(),
 }
-register_names(_NAMED)
+# These seek one best row, so they are no choice for a loop over ways to train a model.
+_OPTIMIZERS = {
+    "expected_improvement": ExpectedImprovement(),
+    "upper_confidence_bound": UpperConfidenceBound(),
+    "thompson_sampling": ThompsonSampling(),
+}
+register_names(_NAMED | _OPTIMIZERS)
 
 
 def get_strategy_names() -> list[str]:
-    """The names that `ActiveLearner(strategy=...)` accepts, sorted.
+    """The names of the strategies for training a model, sorted.
 
-    Each stands for a function or an object of this module, with default parameters.
+    Each stands for a function or an object of this module, with default parameters. To
+    :doc:`maximise a result </guide/experiments>`, `ActiveLearner(strategy=...)` also accepts
+    `"expected_improvement"`, `"upper_confidence_bound"` and `"thompson_sampling"`.
 
     Examples
     --------

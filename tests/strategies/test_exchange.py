@@ -214,6 +214,26 @@ def test_a_mixture_counts_only_the_coefficients_that_can_be_told_apart():
     assert_allclose(report.mean_variance, 19 / 30, rtol=0.02)  # over a uniform simplex
 
 
+def test_rounded_shares_count_as_the_exact_ones():
+    exact, rounded = ([*LATTICE, [share] * 3] for share in (1 / 3, 0.333))
+    reports = [evaluate_design(polynomial(), runs, **MIXTURE) for runs in (exact, rounded)]
+    assert_allclose([report.d_efficiency for report in reports], 0.93, atol=0.002)
+    learner = designer(VarianceReduction, n_starts=5)
+    more = [learner.query([*runs, *SIMPLEX], 2, pending=range(7)) for runs in (exact, rounded)]
+    assert_allclose(*(np.sort(SIMPLEX[picks - 7], axis=None) for picks in more))
+    with pytest.raises(ValueError, match="meet its equalities"):
+        evaluate_design(polynomial(), [*LATTICE, [0.5] * 3], **MIXTURE)
+
+
+def test_a_column_of_ones_beside_the_intercept_changes_nothing():
+    model = make_pipeline(PolynomialFeatures(2), LinearRegression())
+    assert_allclose(evaluate_design(model, FACE_CENTRED, CUBE).determinant, 0.46304, atol=1e-5)
+
+
+def test_runs_outside_the_region_are_more_than_efficient():
+    assert_allclose(evaluate_design(LinearRegression(), [[-3], [3]], [[-1], [1]]).d_efficiency, 3)
+
+
 def test_a_design_that_cannot_estimate_the_model():
     report = evaluate_design(polynomial(), [[-1], [1], [1]], bounds=[(-1, 1)])
     assert (report.d_efficiency, report.g_efficiency, report.max_variance) == (0, 0, np.inf)
@@ -234,6 +254,7 @@ def test_a_logistic_design_is_best_where_the_logit_is_1_54():
         (polynomial(), {}, ValueError, "either X_pool"),
         (polynomial(), {"X_pool": CUBE, "bounds": [(0, 1)] * 3}, ValueError, "either X_pool"),
         (polynomial(), {"X_pool": CUBE[:0]}, ValueError, "no rows"),
+        (polynomial(), {"X_pool": {"a": (0, 1)}}, ValueError, "bounds="),
         (polynomial(18), {"X_pool": CUBE}, ValueError, "up to 1,024 coefficients"),
         (GaussianProcessRegressor(), {"X_pool": CUBE}, ValueError, "fixed set of coefficients"),
         (KNeighborsRegressor(), {"X_pool": CUBE}, ValueError, "features of its own"),

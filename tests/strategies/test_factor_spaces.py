@@ -225,6 +225,22 @@ def test_refusals(bounds, constraints, message):
         spread(bounds, 2, constraints)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"pending": [0, 1]}, "takes no positions"),
+        ({"pending": pd.Series({"a": 0, "b": 1})}, "single run"),
+        ({"pending": [[0, np.nan]]}, "missing value"),
+        ({"pending": pd.DataFrame({"a": [0], "b": [0], "y": [0]})}, "keep results out"),
+        ({"constraints": lambda x: x[0] < 1}, "all the rows at once"),
+        ({"constraints": NonlinearConstraint(lambda x: x["a"], 0, 1)}, "as a vector"),
+    ],
+)
+def test_natural_mistakes_get_a_remedy(arguments, message):
+    with pytest.raises((ValueError, LookupError), match=message):
+        spread({"a": (0, 1), "b": (0, 1)}, 2, **arguments)
+
+
 def test_constraints_of_another_kind_are_refused():
     with pytest.raises(TypeError, match="scipy's LinearConstraint"):
         spread(CUBE, 2, {"type": "eq", "fun": sum})

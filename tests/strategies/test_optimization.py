@@ -290,9 +290,31 @@ def test_a_collapsed_length_scale_recovers():
     assert learner.estimator_.kernel_.length_scale > 0.01
 
 
+@pytest.mark.parametrize(
+    "name", ["expected_improvement", "upper_confidence_bound", "thompson_sampling"]
+)
+def test_a_best_run_at_the_edge_is_not_repeated_a_hairs_breadth_away(name):
+    rows = np.linspace(0, 1, 5)[:, None]
+    learner = fitted(process(1e-3, length=3), name, rows, rows[:, 0])
+    assert cdist(learner.synthesize([(0, 1)], 1), rows).min() > 0.04
+
+
+def test_a_booster_is_refitted_once_for_a_whole_batch():
+    fits = []
+
+    class Counting(GradientBoostingRegressor):
+        def fit(self, X, y):
+            fits.append(len(y))
+            return super().fit(X, y)
+
+    fitted(Counting(n_estimators=2), ExpectedImprovement()).synthesize([(0, 1)], 3)
+    assert len(fits) == 1 + 10
+
+
 def test_a_finite_space_is_used_up_before_a_run_repeats():
     learner = fitted(MODELS["forest"], UpperConfidenceBound(), np.array([[1], [4]]), [0.0, 1.0])
-    runs = learner.synthesize([range(6)], 6)[:, 0]
+    with pytest.warns(UserWarning, match="some proposals repeat"):
+        runs = learner.synthesize([range(6)], 6)[:, 0]
     assert sorted(runs[:4]) == [0, 2, 3, 5]
     assert sorted(runs[4:]) == [1, 4]
 

@@ -1,6 +1,7 @@
 """Constraints on the factors: testing points against them, and moving points onto them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +16,12 @@ from skactive._typing import BoolArray, FloatArray, IntArray, Rows
 _LINEAR_TOLERANCE, _TOLERANCE = 1e-13, 1e-10
 _DIFFERENCE = 1e-7  # the step from which a function's slope is found, in units
 _NEWTON_STEPS, _RESTART_EVERY = 48, 12
+
+_OF_TESTS = (
+    "A constraint function gets all the rows at once, and must give a bool for each. Write it as "
+    "`lambda X: X['a'] + X['b'] <= 1`, or with X[:, 0] if the factors have no names."
+)
+_OF_NONLINEAR = "A NonlinearConstraint gets one point, as a vector x in the order of bounds."
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class Constraints:
             holds &= is_within.all(axis=1)
         for test in self.tests:
             if holds.any():
-                holds[holds] = _checked_test(test(self.as_rows(numbers[holds])), holds.sum())
+                holds[holds] = _passed(test, self.as_rows(numbers[holds]))
         return holds
 
     def projected(self, numbers: FloatArray, *, equalities_only: bool = False) -> FloatArray:
@@ -240,17 +247,27 @@ def _products(A: FloatArray, numbers: FloatArray) -> FloatArray:
 
 
 def _one_by_one(function: Callable[..., Any], order: IntArray, numbers: FloatArray) -> FloatArray:
-    with np.errstate(all="ignore"):  # a point where the function is not defined is not feasible
+    # A point where the function is not defined is not feasible.
+    with np.errstate(all="ignore"), _noting(_OF_NONLINEAR):
         values = np.array([function(x) for x in numbers[:, order]], dtype=float)
     return values.reshape(len(numbers), -1)
 
 
-def _checked_test(result: Any, n: int) -> BoolArray:
-    holds = np.asarray(result)
-    if holds.shape != (n,) or holds.dtype != bool:
+def _passed(test: Callable[[Rows], Any], rows: Rows) -> BoolArray:
+    with _noting(_OF_TESTS):
+        holds = np.asarray(test(rows))
+    if holds.shape != (len(rows),) or holds.dtype != bool:
         raise ValueError(
-            f"A constraint function gets all the rows at once, and must give a bool for each, but "
-            f"for {n} rows it gave {holds.dtype} values of shape {holds.shape}. Write it as "
-            "`lambda X: X['a'] + X['b'] <= 1`, or with X[:, 0] if the factors have no names."
+            f"For {len(rows)} rows, a constraint gave {holds.dtype} values of shape {holds.shape}. "
+            + _OF_TESTS
         )
     return holds
+
+
+@contextmanager
+def _noting(how_called: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(how_called)
+        raise

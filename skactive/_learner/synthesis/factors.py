@@ -142,7 +142,8 @@ def as_factor(given: Any, name: str) -> Factor:
         return _levels(list(dtype.categories), name, dtype)
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
         raise ValueError(
-            f"bounds gives {name} as {given!r}. {_FORMS} For one feature, pass [[low, high]]."
+            f"bounds gives {name} as {given!r}. {_FORMS} To fix a value, give it twice, as in "
+            "(5, 5). For one feature, pass [[low, high]]."
         )
     values = [each.item() if isinstance(each, np.generic) else each for each in given]
     if isinstance(given, Set):

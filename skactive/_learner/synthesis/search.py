@@ -1,6 +1,7 @@
 """The search of a space for the rows that a strategy wants most."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -8,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from skactive._data import concat, n_rows
+from skactive._data import as_rows, concat, n_rows
 from skactive._data.rejected import trial_of
 from skactive._learner.synthesis.factors import Levels
 from skactive._learner.synthesis.space import Space
+from skactive._learner.synthesis.spacing import Runs, spread
 from skactive._numerics.distances import Points
 from skactive._numerics.matrices import serial_lapack
 from skactive._query import Context, as_strategy, compatible_strategy, describe
+from skactive._query.arguments import with_fits_of
 from skactive._query.scores import chunk_scorer, finite
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.strategies._auto import as_row_wise
@@ -41,8 +44,8 @@ def synthesize(
     strategy: Any, make_context: ContextMaker, space: Space, n: int, pending: Rows = None
 ) -> Rows:
     """`n` rows of the space, given the `pending` ones."""
-    is_pending = pending is not None and n_rows(pending) > 0
-    planned = space.points(pending, "the pending rows") if is_pending else np.empty((0, len(space)))
+    is_pending = pending is not None and n_rows(as_rows(pending, "pending")) > 0
+    planned = space.planned(pending) if is_pending else np.empty((0, len(space)))
     context = make_context(space.rows(np.zeros((1, len(space)))))
     strategy = as_row_wise(strategy, context.model)
     while isinstance(resolved := as_strategy(strategy), Switch):
@@ -50,7 +53,7 @@ def synthesize(
     base = space.sample(_BASE_POINTS * 2 ** (n // _BASE_POINTS), context.rng)
     search = _Search(strategy, context, make_context, space, base, pending if is_pending else None)
     if not n or context.must_wait(strategy):
-        return space.rows(_spread(space, base, np.vstack([search.finished, planned]), n))
+        return space.rows(spread(space, base, np.vstack([search.finished, planned]), n))
     _check_levels(space, context, search.finished)
     if isinstance(resolved, FisherDesign) and resolved.exchange:
         return space.rows(search.exact_design(resolved, n))
@@ -87,13 +90,13 @@ class _Search:
         floor = values.min() - 1e-9 * (np.ptp(values) or 1)
         reach = self._reach(n + len(planned) - len(picks))
         is_once_only = self.space.is_finite and self._is_row_wise
-        repeats = self._nearness(planned, 0, 1e-12) if is_once_only else None
+        runs = Runs(self.space, self.finished, planned, 1e-12) if is_once_only else None
 
         def ranks(points: FloatArray, values: FloatArray) -> IntArray:
             if is_pushed:
                 squares = Points(embed(points)).nearest(Points(embed(planned)))
                 values = (values - floor) * -np.expm1(-squares / (2 * reach**2))
-            return _ranks(values, np.zeros(len(points)) if repeats is None else repeats(points))
+            return _ranks(values, np.zeros(len(points)) if runs is None else runs.nearness(points))
 
         start = self.base[[ranks(self.base, values).argmin()]]
         return self._zoomed(start, lambda points: ranks(points, score(points)), _FOR_ROWS)
@@ -105,19 +108,33 @@ class _Search:
         # A Gaussian process whose length scale has collapsed gives every place the same score. One
         # run right beside another shows it that results are smooth, and it recovers.
         is_flat = math.isclose(*np.quantile(values, [0.5, 0.99]))
-        closest = _FROM_FINISHED / (100 if is_flat else 1)
+        same = _FROM_FINISHED / (100 if is_flat else 1)
         apart = min(_FROM_PLANNED, self._reach(n + len(planned)))
-        nearness = self._nearness(planned, apart, closest)
-        best = self.space.feasible(
-            self.finished[np.argsort(-y if self.strategy.maximize else y)[:_BEST_RUNS]]
-        )
-        radii = np.geomspace(3 * closest, 0.3, _CLOUD)[:, None]
-        points = np.vstack([self.base, *self.space.near(best, radii, _CLOUD, self.rng)])
-        if len(best):
-            values = np.append(values, score(points[len(values) :]))
-        order = np.argsort(_ranks(values, nearness(points)))
-        starts = points[np.union1d(order[:1], order[order < len(self.base)][:_STARTS])]
-        return self._zoomed(starts, lambda near: _ranks(score(near), nearness(near)), _FOR_RUNS)
+        best = np.argsort(-y if as_strategy(self.strategy).maximize else y)[:_BEST_RUNS]
+        radii = np.geomspace(3 * same, 0.3, _CLOUD)[:, None]
+        about = self.space.near(self.space.feasible(self.finished[best]), radii, _CLOUD, self.rng)
+        points = np.vstack([self.base, *about])
+        if len(about):
+            values = np.append(values, score(points[len(self.base) :]))
+
+        def search(runs: Runs) -> FloatArray:
+            order = np.argsort(_ranks(values, runs.nearness(points)))
+            starts = points[np.union1d(order[:1], order[order < len(self.base)][:_STARTS])]
+            return self._zoomed(
+                starts, lambda near: _ranks(score(near), runs.nearness(near)), _FOR_RUNS
+            )
+
+        found = search(runs := Runs(self.space, self.finished, planned, same, apart))
+        # If it is a finished run that the criterion wants, a hair's breadth from it is no new run.
+        beside = self.base[:0] if is_flat or self.space.is_finite else runs.finished_near(found)
+        if len(beside) and np.diff(score(np.vstack([found, beside]))) >= 0:
+            found = search(replace(runs, planned=np.vstack([planned, self.finished])))
+        if runs.nearness(found[None]) > 1:
+            warnings.warn(
+                "Every feasible run has been made or is planned, so some proposals repeat one.",
+                stacklevel=5,
+            )
+        return found
 
     def exact_design(self, strategy: FisherDesign, n: int) -> FloatArray:
         """An exchange among likely points, and then among ever nearer ones."""
@@ -179,55 +196,16 @@ class _Search:
         rows = self.space.rows(np.vstack([self.base, cloud, picks]))
         rows = rows if self.pending is None else concat([rows, self.pending])
         pending = np.arange(len(self.base) + len(cloud), n_rows(rows))
-        return self.make_context(rows, pending=pending)
+        return with_fits_of(self.make_context(rows, pending=pending), self.first_context)
 
     def _reach(self, n: int) -> float:
         """A quarter of the spacing of `n` even points."""
         return 0.25 * max(n, 1) ** (-1 / len(self.space))
 
-    def _nearness(self, planned: FloatArray, from_planned: float, same: float) -> Score:
-        """From 0, it rises as a point is near a planned run, repeats a run, or a planned one."""
-        from scipy.spatial import KDTree
-
-        embed = self.space.embedded
-        to_planned, to_finished = KDTree(embed(planned)), KDTree(embed(self.finished))
-
-        def nearness(points: FloatArray) -> FloatArray:
-            points = embed(points)
-            levels = 2.0 * np.isfinite(to_finished.query(points, distance_upper_bound=same)[0])
-            if len(planned):
-                distances = to_planned.query(points)[0]
-                levels += (distances < from_planned) + 4 * (distances < same)
-            return levels
-
-        return nearness
-
 
 def _ranks(values: FloatArray, nearness: FloatArray) -> IntArray:
     """Each point's place, by least nearness and then by highest value. The first of a tie leads."""
     return np.argsort(np.lexsort((-values, nearness)))
-
-
-def _spread(space: Space, base: FloatArray, known: FloatArray, n: int) -> FloatArray:
-    """With no model: an even sequence, or else the points farthest from the others.
-
-    Each factor's levels take turns, so that a model's encoder meets them all.
-    """
-    is_even = not (len(known) or space.constraints)
-    if is_even and not any(factor.is_discrete for factor in space.factors):
-        return base[:n]
-    listed = [isinstance(factor, Levels) for factor in space.factors]
-    uses = sum((np.isclose(base, row)[:, listed].sum(axis=1) for row in known), np.zeros(len(base)))
-    points, picks = Points(space.embedded(base)), []
-    nearest = points.nearest(Points(space.embedded(known)))
-    repeats = (nearest == 0).astype(int)
-    for _ in range(n):
-        merit = np.zeros(len(base)) if is_even else nearest
-        picks.append(pick := np.lexsort((-merit, uses, repeats))[0])
-        nearest = np.minimum(nearest, points.nearest(points[picks[-1:]]))
-        uses += (base == base[pick])[:, listed].sum(axis=1)
-        repeats[pick] += 1
-    return base[picks]
 
 
 def _check_levels(space: Space, context: Context, finished: FloatArray) -> None:

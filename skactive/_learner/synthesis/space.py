@@ -50,6 +50,20 @@ class Space:
 
     def points(self, rows: Rows, name: str) -> FloatArray:
         """Where a user's rows lie, which may be outside the cube. A missing value is central."""
+        return np.nan_to_num(self._read(rows, name), nan=0.5, posinf=2, neginf=-1)
+
+    def planned(self, rows: Rows) -> FloatArray:
+        """:meth:`points` for the `pending` rows, which must be whole."""
+        if column_names(rows) is None and np.asarray(rows, dtype=object).ndim != 2:
+            raise ValueError(
+                "pending must be a table of runs, like those that synthesize returns. It takes no "
+                "positions, as there is no pool. Keep a single run as X.iloc[[i]] or X[[i]]."
+            )
+        if not np.isfinite(points := self._read(rows, "the pending rows")).all():
+            raise ValueError("pending has a missing value. Give every factor of each run.")
+        return points
+
+    def _read(self, rows: Rows, name: str) -> FloatArray:
         columns = _columns(rows, name)
         if self.names and (found := column_names(rows)) is not None:
             _check_names(self.names, found, name)
@@ -57,7 +71,7 @@ class Space:
         if len(columns) != len(self):
             raise ValueError(f"bounds has {len(self)} features, but {name} have {len(columns)}.")
         units = map(_units, self.factors, columns, self.labels, [name] * len(self))
-        return np.nan_to_num(np.column_stack(list(units)), nan=0.5, posinf=2, neginf=-1)
+        return np.column_stack(list(units))
 
     def embedded(self, points: FloatArray) -> FloatArray:
         """Coordinates for distances, in which a factor spans 1, and two categories are 1 apart."""
@@ -255,8 +269,8 @@ def _entries(bounds: Any, names: list[Any] | None) -> tuple[Mapping[Any, Any], l
 def _check_names(given: list[Any], found: list[Any], name: str) -> None:
     if set(given) != set(found):
         raise ValueError(
-            f"bounds names {given}, but {name} have the columns {found}. Give (low, high) or the "
-            "levels for each of those."
+            f"bounds names {given}, but {name} have the columns {found}. The two must match: "
+            "give (low, high) or the levels for each input, and keep results out of the rows."
         )
 
 

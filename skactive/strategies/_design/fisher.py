@@ -108,11 +108,23 @@ def span_basis(root: FloatArray, dtype: Any) -> FloatArray:
     It leaves out the directions that are only rounding in features of this type, such as the
     intercept less the sum of a mixture's shares.
     """
-    norms = np.linalg.norm(root, axis=0)
-    norms[norms == 0] = 1
+    norms = column_norms(root)
     _, values, Vt = np.linalg.svd(root / norms, full_matrices=False)
     is_kept = values > values[0] * (2e-6 if dtype == np.float32 else 1e-10)
     return Vt[is_kept].T / values[is_kept] / norms[:, None]
+
+
+def is_nearly_spanned(rows: FloatArray, root: FloatArray, basis: FloatArray) -> bool:
+    """Whether `rows` leave the span of `root` by no more than rounding, as with shares of 0.33."""
+    norms = column_norms(root)
+    directions, scaled = np.linalg.qr(basis * norms[:, None])[0], rows / norms
+    outside = scaled - scaled @ directions @ directions.T
+    return bool(np.linalg.norm(outside) <= 0.01 * np.linalg.norm(scaled))
+
+
+def column_norms(root: FloatArray) -> FloatArray:
+    norms = np.linalg.norm(root, axis=0)
+    return np.where(norms > 0, norms, 1)
 
 
 def design_gains(A: FloatArray, B: FloatArray | None) -> FloatArray:

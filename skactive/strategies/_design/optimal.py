@@ -28,6 +28,7 @@ from skactive.strategies._design.fisher import (
     chosen_terms,
     fisher_traces,
     information_root,
+    is_nearly_spanned,
     model_prior,
     prior_diagonal,
     span_basis,
@@ -180,8 +181,9 @@ class FisherProblem:
         # With no penalty, the prior must only keep M invertible. One that is weak for each feature
         # is not weak for them all, if they are as alike as T and T^2 from 1000 to 1010 degrees.
         chosen, probe = (information_root(self._rows(part)) for part in self._parts(terms)[1::2])
-        everything = np.vstack([information_root(rows), chosen, probe])
-        basis = span_basis(everything / (n + len(self.probe)) ** 0.5, terms.Z.dtype)
+        root = np.vstack([information_root(rows), probe]) / (n + len(self.probe)) ** 0.5
+        if not is_nearly_spanned(chosen, root, basis := span_basis(root, terms.Z.dtype)):
+            basis = span_basis(np.vstack([root, chosen / len(self.chosen) ** 0.5]), terms.Z.dtype)
         R = add_rows(np.eye(basis.shape[1]) * WEAK**0.5, chosen @ basis)
         target = None if design.target is None else design.target @ basis
         V = rows.factors().reshape(-1, len(basis)) @ basis

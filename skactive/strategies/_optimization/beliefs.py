@@ -54,7 +54,7 @@ def _from_spread(context: Context) -> Beliefs:
     model, spread = context.model, context.model.spread
     if _is_refitted(model):
         refit = partial(draw_members, "bootstrap", _N_REFITS, context)
-        spread = partial(_spread_of, context.cached("refits for a spread", refit))
+        spread = partial(_spread_of, context.cached("refits for a spread", refit, of_pool=False))
     sample = context.features(context.sample(_SAMPLE))
     known = context.feature_map(context.X_labeled) if len(context.y_labeled) else sample[::50]
     both = stack([sample, known])

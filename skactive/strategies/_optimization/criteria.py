@@ -260,8 +260,8 @@ class ThompsonSampling(Acquisition):
     """Draw a function from the model's posterior, and pick the run where that is best.
 
     So a row is picked with the probability that it is the best. Each run of a batch has a draw of
-    its own. A draw is exact for a pool of up to 512 rows; other rows follow those, scaled to their
-    own spread. Respects max_cost; the order ignores costs. See :doc:`/guide/experiments`.
+    its own. A draw is exact at up to 512 rows of the pool, and is interpolated between those.
+    Respects max_cost; the order ignores costs. See :doc:`/guide/experiments`.
 
     Parameters
     ----------
