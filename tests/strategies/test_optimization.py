@@ -4,14 +4,17 @@ import pickle
 
 import numpy as np
 import pytest
-from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.integrate import quad
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import norm
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import (
@@ -54,7 +57,7 @@ MODELS = {
     "noisy process": process(0.3),
     "Bayesian linear": make_pipeline(PolynomialFeatures(3), BayesianRidge()),
     "forest": RandomForestRegressor(10),
-    "booster": LGBMRegressor(n_estimators=5, min_child_samples=1, min_data_in_bin=1, verbose=-1),
+    "booster": HistGradientBoostingRegressor(max_iter=3, min_samples_leaf=1),
     "classic booster": GradientBoostingRegressor(n_estimators=3),
 }
 
@@ -252,7 +255,7 @@ def test_a_large_pool_gives_up_its_one_good_row(kind):
 
 
 def test_sparse_rows():
-    rows = sparse.random_array((60, 8), density=0.4, random_state=0, format="csr")
+    rows = sparse.csr_array(np.random.default_rng(0).normal(size=(60, 8)).clip(0))
     learner = fitted(MODELS["forest"], ExpectedImprovement(), rows[:20], rows[:20].sum(axis=1))
     assert learner.query(rows[20:], 3)[0] == learner.score_pool(rows[20:].toarray()).argmax()
 
