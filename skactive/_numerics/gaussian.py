@@ -46,8 +46,6 @@ class JointNormal:
 
     def given(self, known: "JointNormal") -> "JointNormal":
         """The distribution once the values of `known` have turned out to be their means."""
-        if not len(known):
-            return self
         among = known.covariance(known)
         np.fill_diagonal(among, known.variance * (1 + _JITTER) + 100 * len(known) * known._rounding)
         root = cholesky(among, lower=True, check_finite=False)

@@ -252,12 +252,10 @@ class Context:
         scores, positions = np.asarray(scores, dtype=float), np.asarray(positions)
         if self.costs is not None and by_cost:
             check_not_negative(scores, "Weighing gain against costs")
-            return self.maximize(partial(SumOfScores, scores), positions, n)
-        if self.max_cost is None:
+        elif self.max_cost is None:
             best = top(scores, positions, n, self.seed)
             return positions[best], scores[best]
-        batch = self._greedy(SumOfScores(scores), positions, n, "lazy", by_cost=False)
-        return positions[batch.picks], scores[batch.picks]
+        return self.maximize(partial(SumOfScores, scores), positions, n, by_cost=by_cost)
 
     def maximize(
         self,

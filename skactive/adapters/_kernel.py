@@ -7,11 +7,7 @@ import numpy as np
 
 from skactive._numerics.matrices import dense
 from skactive._typing import FloatArray, Matrix, Rows
-from skactive.adapters._base import (
-    FisherMixin,
-    ModelAdapter,
-    Prior,
-)
+from skactive.adapters._base import FisherMixin, ModelAdapter, Prior
 from skactive.adapters._pipelines import is_a
 
 _NOT_COVARIANCES = ("sigmoid", "additive_chi2", "precomputed")

@@ -12,10 +12,7 @@ from skactive.adapters._gaussian_process import (
     GaussianProcessAdapter,
     GaussianProcessRegressorAdapter,
 )
-from skactive.adapters._kernel import (
-    KernelAdapter,
-    SupportVectorAdapter,
-)
+from skactive.adapters._kernel import KernelAdapter, SupportVectorAdapter
 from skactive.adapters._linear import (
     BayesianLinearAdapter,
     LinearAdapter,

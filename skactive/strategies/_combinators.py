@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from skactive._checks import check_count
-from skactive._query import Context, Model, Picks, Strategy
+from skactive._query import Context, Model, Picks, Strategy, as_strategy
 from skactive._typing import FloatArray, IntArray
 from skactive._utils import with_parameters
 
@@ -116,3 +116,10 @@ class Switch(Delegating):
     def _active(self, context: Context) -> Any:
         n_labels = len(context.y_labeled) or len(context.labeled)
         return self.first if n_labels < self.after else self.then
+
+
+def switched(strategy: Any, context: Context) -> Any:
+    """`strategy`, or the one that it has switched to by now, as the user gave it."""
+    while isinstance(resolved := as_strategy(strategy), Switch):
+        strategy = resolved._active(context)
+    return strategy

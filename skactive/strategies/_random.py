@@ -21,7 +21,7 @@ from skactive._query import (
 )
 from skactive._typing import FloatArray, IntArray
 from skactive._utils import with_parameters
-from skactive.strategies._combinators import Switch
+from skactive.strategies._combinators import Switch, switched
 
 
 class Random(BatchStrategy):
@@ -142,8 +142,7 @@ def draw(strategy: Any, context: Context, n: int) -> tuple[Picks, FloatArray]:
             "Selection probabilities are not known under max_cost, which skips rows. Leave it "
             "out, and limit the batch with n."
         )
-    while isinstance(strategy := as_strategy(strategy), Switch):
-        strategy = strategy._active(context)
+    strategy = as_strategy(switched(strategy, context))
     if not (n := min(n, context.n_candidates)):
         return (np.empty(0, dtype=np.intp), np.empty(0)), np.empty(0)
     return (Random() if context.must_wait(strategy) else strategy)._draw(context, n)

@@ -50,7 +50,9 @@ class Constraints:
         self.factors, self.as_rows = factors, as_rows
         self.limits: list[Limits] = []
         self.tests: list[Callable[[Rows], Any]] = []
-        for each in given if isinstance(given, list | tuple) else [given] * (given is not None):
+        if not isinstance(given, list | tuple):
+            given = [] if given is None else [given]
+        for each in given:
             if callable(each):
                 self.tests.append(each)
             else:
@@ -68,10 +70,8 @@ class Constraints:
         holds = np.ones(len(numbers), dtype=bool)
         for each in self.limits:
             values = each.values(numbers)
-            is_within = (values >= each.low - each.tolerance) & (
-                values <= each.high + each.tolerance
-            )
-            holds &= is_within.all(axis=1)
+            low, high = each.low - each.tolerance, each.high + each.tolerance
+            holds &= ((low <= values) & (values <= high)).all(axis=1)
         for test in self.tests:
             if holds.any():
                 holds[holds] = _passed(test, self.as_rows(numbers[holds]))
@@ -148,7 +148,7 @@ def _newton(
         if not step % _RESTART_EVERY:
             is_held = np.tile(low == high, (len(numbers), 1))
             can_move = np.tile(is_free, (len(numbers), 1))
-        values = np.hstack([each.values(numbers[moving]) for each in limits])
+        values = np.hstack(parts := [each.values(numbers[moving]) for each in limits])
         is_broken = (values < low - slack) | (values > high + slack)
         is_open = is_broken.any(axis=1) & np.isfinite(values).all(axis=1)
         if not (is_open.any() and is_free.any()):
@@ -158,7 +158,8 @@ def _newton(
         x, held = numbers[moving], is_held[moving]
         excess = held * (values - np.clip(values, low + margin, high - margin)) / tolerance
         slopes = can_move[moving] * _slopes(factors, x)
-        J = np.concatenate([_jacobian(each, x, slopes, most) for each in limits], axis=1)
+        pairs = zip(limits, parts, strict=True)
+        J = np.hstack([_jacobian(each, x, own[is_open], slopes, most) for each, own in pairs])
         x = x - slopes * _shortest(J * (held / tolerance)[:, :, None], excess)
         can_move[moving] &= (x >= least) & (x <= most)
         numbers[moving] = np.clip(x, least, most)
@@ -173,11 +174,13 @@ def _shortest(J: FloatArray, change: FloatArray) -> FloatArray:
     return (J * np.linalg.solve(gram, (change / norms)[:, :, None])).sum(axis=1)
 
 
-def _jacobian(limits: Limits, x: FloatArray, slopes: FloatArray, most: FloatArray) -> FloatArray:
+def _jacobian(
+    limits: Limits, x: FloatArray, values: FloatArray, slopes: FloatArray, most: FloatArray
+) -> FloatArray:
     """(points, expressions, factors): the change in each expression for a unit of each factor."""
     if limits.A is not None:
         return limits.A * slopes[:, None]
-    values, columns = limits.values(x), []
+    columns = []
     for column, slope in enumerate(slopes.T):
         moved = x.copy()
         step = np.where(x[:, column] + _DIFFERENCE * slope > most[column], -1, 1) * _DIFFERENCE

@@ -21,7 +21,7 @@ from skactive._query.arguments import with_fits_of
 from skactive._query.scores import chunk_scorer, finite
 from skactive._typing import FloatArray, IntArray, Rows
 from skactive.strategies._auto import as_row_wise
-from skactive.strategies._combinators import Switch
+from skactive.strategies._combinators import switched
 from skactive.strategies._design.optimal import FisherDesign
 from skactive.strategies._optimization.criteria import Acquisition
 
@@ -47,9 +47,8 @@ def synthesize(
     is_pending = pending is not None and n_rows(as_rows(pending, "pending")) > 0
     planned = space.planned(pending) if is_pending else np.empty((0, len(space)))
     context = make_context(space.rows(np.zeros((1, len(space)))))
-    strategy = as_row_wise(strategy, context.model)
-    while isinstance(resolved := as_strategy(strategy), Switch):
-        strategy = resolved._active(context)
+    strategy = switched(as_row_wise(strategy, context.model), context)
+    resolved = as_strategy(strategy)
     base = space.sample(_BASE_POINTS * 2 ** (n // _BASE_POINTS), context.rng)
     search = _Search(strategy, context, make_context, space, base, pending if is_pending else None)
     if not n or context.must_wait(strategy):
@@ -84,7 +83,9 @@ class _Search:
     def next_row(self, picks: FloatArray, planned: FloatArray, n: int) -> FloatArray:
         """The most informative point, given those that are planned."""
         score, embed = self._scorer(picks), self.space.embedded
-        values = score(self.base) if len(planned) else self._alone
+        values = score(self.base)
+        if not len(planned):
+            self._alone = values  # which spares preparing the strategy again
         # A batch strategy keeps away from planned rows by itself. A ranking must be pushed.
         is_pushed = len(planned) > 0 and np.array_equal(values, self._alone)
         floor = values.min() - 1e-9 * (np.ptp(values) or 1)

@@ -156,13 +156,15 @@ class Space:
                 return found
             n_tried += len(points)
             points = rng.random((min(n_tried, 2**16), len(self)))
-        hint = " A function only rejects points: give an equality as scipy's LinearConstraint."
-        raise ValueError(
+        message = (
             f"No feasible point was found: none of {n_tried:,} points within the bounds met the "
             "constraints. Loosen them, or narrow the bounds to the feasible region."
-            + hint
-            * bool(constraints.tests)
         )
+        if constraints.tests:
+            message += (
+                " A function only rejects points: give an equality as scipy's LinearConstraint."
+            )
+        raise ValueError(message)
 
     def _walked(self, seeds: FloatArray, size: int, rng: np.random.Generator) -> FloatArray:
         """`size` points after a random walk from the seeds, which leaves them nearly uniform.

@@ -39,7 +39,9 @@ class Exchange:
         """The best result of starts from `batch`, and then from random changes to the best."""
         for _ in range(_SHORTLISTS if len(self.V) > _SHORTLIST else 1):
             kept, short = self._shortlist(batch)
-            batch = kept[short.improved(np.searchsorted(kept, batch)[None])]
+            before, batch = batch, kept[short.improved(np.searchsorted(kept, batch)[None])]
+            if np.array_equal(batch, before):
+                break
         if isinstance(n_starts, str):
             _, r, width = short.V.shape
             sweep = short.V.size * (len(batch) * r + width / 8) + width**3

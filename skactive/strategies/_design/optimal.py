@@ -180,7 +180,8 @@ class FisherProblem:
             return Exchange(design, rows.factors(), replicates)
         # With no penalty, the prior must only keep M invertible. One that is weak for each feature
         # is not weak for them all, if they are as alike as T and T^2 from 1000 to 1010 degrees.
-        chosen, probe = (information_root(self._rows(part)) for part in self._parts(terms)[1::2])
+        _, made, _, probed = self._parts(terms)
+        chosen, probe = information_root(self._rows(made)), information_root(self._rows(probed))
         root = np.vstack([information_root(rows), probe]) / (n + len(self.probe)) ** 0.5
         if not is_nearly_spanned(chosen, root, basis := span_basis(root, terms.Z.dtype)):
             basis = span_basis(np.vstack([root, chosen / len(self.chosen) ** 0.5]), terms.Z.dtype)

@@ -278,7 +278,7 @@ class ShortlistedDesign:
 
 def _factor(rows: FisherRows, row: int) -> FloatArray:
     """V for one row, (D, r)."""
-    return np.kron(rows.S[row], dense(rows.Z[[row]]).T)
+    return rows[row : row + 1].factors()[0].T
 
 
 def _by_feature(W: FloatArray, r: int) -> FloatArray:
